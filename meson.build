@@ -1,0 +1,30 @@
+project('allot', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=release', 'b_ndebug=false', 'libdir=lib'])
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DALLOT_VERSION="@0@"'.format(meson.project_version()),
+  '-fvisibility=hidden',
+  '-fstack-protector-strong',
+  '-ffunction-sections',
+  '-Wshadow', '-Wformat=2', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
+  '-Wno-unused-parameter', '-Wno-missing-field-initializers', '-Wno-format-nonliteral',
+  language: 'c')
+add_project_link_arguments('-Wl,--gc-sections,-z,relro,-z,now', language: 'c')
+
+# The programs find each other by these paths from their own, so an installed tree can be moved.
+helper_dir = 'libexec/allot'
+plugin_dir = helper_dir / 'plugins'
+
+public_headers = include_directories('include')
+dl = cc.find_library('dl', required: false)
+
+subdir('src')
+subdir('plugins')
+if get_option('tests')
+  subdir('tests')
+endif

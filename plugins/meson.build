@@ -1,0 +1,2 @@
+subdir('static')
+subdir('nvidia')

@@ -1,0 +1,49 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import BUILD, Machine
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        pytest.skip("needs root")
+
+
+def open_folder(mode):
+    # Not under /tmp, which is often mounted nodev, and pytest's own folders are closed to other users.
+    folder = Path(tempfile.mkdtemp(prefix="allot-test-", dir="/var/tmp"))
+    folder.chmod(mode)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def prefix():
+    """The installed tree where every user can reach it, with the tests' own programs beside it."""
+    folder = open_folder(0o755)
+    shutil.copytree(BUILD / "stage", folder, symlinks=True, dirs_exist_ok=True)
+    for part in ("tools", "standins"):
+        shutil.copytree(BUILD / "tests" / part, folder / part, ignore=shutil.ignore_patterns("*.p"))
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def bare(prefix):
+    """A machine with no config and no daemon yet."""
+    machine = Machine(prefix, open_folder(0o777))
+    yield machine
+    if machine.log.exists():
+        print(machine.log.read_text(errors="replace"))
+    try:
+        machine.close()
+    finally:
+        shutil.rmtree(machine.dir)
+
+
+@pytest.fixture
+def machine(bare):
+    """A running daemon with four GPUs and sixteen vcores."""
+    return bare.configure().start()

@@ -1,0 +1,3 @@
+subdir('standins')
+subdir('tools')
+subdir('unit')

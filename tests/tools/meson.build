@@ -1,0 +1,1 @@
+executable('can-open', 'can-open.c')
