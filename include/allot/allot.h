@@ -2,8 +2,8 @@
  * liballot: run jobs on allot's devices, or hold devices for the calling process.
  *
  * Calls return zero or a negative errno, and write their `ret_` outputs only on success. The library never
- * exits, prints or installs a signal handler. Use a client from one thread at a time. Calls ride out a restart
- * of the daemon, and a retried submission never makes a second job.
+ * exits, prints or installs a signal handler. Use a client from one thread at a time. Calls ride out a
+ * restart of the daemon, and a retried submission never makes a second job.
  *
  * Errors worth telling apart: -ECONNREFUSED no daemon, -EINVAL a bad request, -ERANGE it can never fit,
  * -ENOENT no such job or device, -EPERM not the caller's, -EBUSY not now, -EIO the daemon cannot store it.
@@ -89,9 +89,10 @@ ALLOT_API int allot_submit(struct allot_client *client, const struct allot_reque
 ALLOT_API int allot_run(struct allot_client *client, const struct allot_request *request,
                         struct allot_job **ret_job, struct allot_error *err);
 
-/* Waits its turn, then holds devices until allot_release or until the calling process ends. Every job is denied
- * them, but the caller itself is not confined. Cancelling the lease, or its time limit, signals the caller as it
- * would a job. -ETIMEDOUT when the wait timeout passes, -ECANCELED when it ends otherwise without starting. */
+/* Waits its turn, then holds devices until allot_release or until the calling process ends. Every job is
+ * denied them, but the caller itself is not confined. Cancelling the lease, or its time limit, signals the
+ * caller as it would a job. -ETIMEDOUT when the wait timeout passes, -ECANCELED when it ends otherwise
+ * without starting. */
 ALLOT_API int allot_acquire(struct allot_client *client, const struct allot_request *request,
                             struct allot_job **ret_job, struct allot_error *err);
 /* Close the devices first: they pass on at once. */

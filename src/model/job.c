@@ -1,0 +1,72 @@
+#include "model/job.h"
+
+uint64_t request_amount(const struct request *request, size_t resource)
+{
+    VECTOR_FOREACH(const struct demand, demand, &request->demands)
+        if (demand->resource == resource)
+            return demand->amount;
+    return 0;
+}
+
+void request_set_amount(struct request *request, size_t resource, uint64_t amount)
+{
+    struct buffer demands = {0};
+
+    VECTOR_FOREACH(const struct demand, demand, &request->demands)
+        if (demand->resource < resource)
+            buffer_append(&demands, demand, sizeof *demand);
+    if (amount > 0)
+        buffer_append(&demands, &(struct demand){resource, amount}, sizeof(struct demand));
+    VECTOR_FOREACH(const struct demand, demand, &request->demands)
+        if (demand->resource > resource)
+            buffer_append(&demands, demand, sizeof *demand);
+    buffer_clear(&request->demands);
+    request->demands = demands;
+}
+
+void request_copy(struct request *to, const struct request *from)
+{
+    buffer_assign(&to->demands, from->demands.data, from->demands.size);
+    buffer_assign(&to->pins, from->pins.data, from->pins.size);
+    to->implied_vcore = from->implied_vcore;
+}
+
+void request_done(struct request *request)
+{
+    buffer_clear(&request->demands);
+    buffer_clear(&request->pins);
+}
+
+uint64_t request_pinned(const struct request *request, const struct machine *machine, size_t resource)
+{
+    uint64_t count = 0;
+
+    STRINGS_FOREACH(id, &request->pins) {
+        const struct device *device = machine_device(machine, id);
+        count += device && device->resource == resource;
+    }
+    return count;
+}
+
+void job_done(struct job *job)
+{
+    request_done(&job->request);
+    free(job->reason);
+    free(job->witness);
+    buffer_clear(&job->devices);
+    buffer_clear(&job->held);
+    buffer_clear(&job->runtime_env);
+    buffer_clear(&job->runtime_nodes);
+    *job = (struct job){0};
+}
+
+void command_done(struct command *command)
+{
+    buffer_clear(&command->argv);
+    buffer_clear(&command->environment);
+    buffer_clear(&command->credentials);
+    free(command->directory);
+    free(command->output);
+    free(command->token);
+    *command = (struct command){0};
+}

@@ -1,0 +1,126 @@
+#include "model/machine.h"
+
+#include "base/alloc.h"
+
+#include <stdio.h>
+
+void machine_init(struct machine *machine, uint64_t vcores, uint64_t memory_mib)
+{
+    *machine = (struct machine){
+        .resources = {[VCORES_INDEX] = {RESOURCE_VCORES, .total = vcores},
+                      [MEMORY_INDEX] = {RESOURCE_MEMORY, .total = memory_mib}},
+        .n_resources = 2,
+    };
+}
+
+void machine_done(struct machine *machine)
+{
+    while (machine->devices)
+        machine_remove_device(machine, machine->devices);
+}
+
+int machine_find_resource(const struct machine *machine, const char *name)
+{
+    for (size_t i = 0; i < machine->n_resources; i++)
+        if (strcmp(machine->resources[i].name, name) == 0)
+            return (int)i;
+    return -ENOENT;
+}
+
+int machine_ensure_resource(struct machine *machine, const char *name)
+{
+    int index = machine_find_resource(machine, name);
+    if (index >= 0)
+        return index;
+    if (machine->n_resources == RESOURCES_MAX)
+        return -ENOSPC;
+
+    snprintf(machine->resources[machine->n_resources].name, RESOURCE_NAME_MAX, "%s", name);
+    return (int)machine->n_resources++;
+}
+
+void machine_supply(const struct machine *machine, struct supply ret_supply[RESOURCES_MAX])
+{
+    for (size_t i = 0; i < machine->n_resources; i++) {
+        const struct resource *resource = &machine->resources[i];
+        /* More can be in use than there is, after a restart with a smaller total. */
+        uint64_t free = resource->total > resource->used ? resource->total - resource->used : 0;
+
+        ret_supply[i] = resource->of_devices
+                            ? (struct supply){0}
+                            : (struct supply){resource->total, resource->total, free, resource->used};
+    }
+    MACHINE_FOREACH_DEVICE(device, machine) {
+        struct supply *supply = &ret_supply[device->resource];
+
+        supply->total++;
+        supply->in_service += device_in_service(device);
+        supply->free += device_is_free(device);
+        supply->used += device->holder != 0;
+    }
+}
+
+struct device *machine_device(const struct machine *machine, const char *id)
+{
+    struct device *device;
+
+    HASH_FIND_STR(machine->devices, id, device);
+    return device;
+}
+
+struct device *machine_find_device(const struct machine *machine, const char *id_or_name)
+{
+    struct device *exact = machine_device(machine, id_or_name);
+    if (exact)
+        return exact;
+
+    MACHINE_FOREACH_DEVICE(device, machine)
+        if (strcasecmp(device->name, id_or_name) == 0 || strcasecmp(device->id, id_or_name) == 0)
+            return device;
+    return NULL;
+}
+
+struct device *machine_append_device(struct machine *machine, const char *id)
+{
+    struct device *device = machine_device(machine, id);
+
+    if (device) {
+        HASH_DEL(machine->devices, device);
+    } else {
+        device = must_calloc(1, sizeof *device);
+        text_assign(&device->id, id);
+        text_assign(&device->name, id);
+    }
+    HASH_ADD_KEYPTR(hh, machine->devices, device->id, strlen(device->id), device);
+    return device;
+}
+
+void machine_remove_device(struct machine *machine, struct device *device)
+{
+    HASH_DEL(machine->devices, device);
+    free(device->id);
+    free(device->name);
+    free(device->plugin);
+    free(device->fault);
+    free(device->drain_reason);
+    buffer_clear(&device->nodes);
+    buffer_clear(&device->paths);
+    buffer_clear(&device->attributes);
+    free(device);
+}
+
+const char *device_state_name(const struct device *device)
+{
+    if (device->holder && device->releasing)
+        return "releasing";
+    if (device->drain_reason)
+        return device->holder ? "draining" : "drained";
+    if (device->health != HEALTH_OK)
+        return "offline";
+    return device->holder ? "busy" : "free";
+}
+
+const char *device_reason(const struct device *device)
+{
+    return device->drain_reason ? device->drain_reason : device->fault;
+}

@@ -1,0 +1,106 @@
+/* What the machine has to give: countable resources, and the devices that make up some of them. */
+#pragma once
+
+#include "base/buffer.h"
+#include "model/resource.h"
+
+#include <uthash.h>
+
+#define RESOURCES_MAX 128
+#define DEVICES_MAX 1024
+#define DEVICE_ID_MAX 128
+
+/* Every machine has these two, first. */
+enum {
+    VCORES_INDEX,
+    MEMORY_INDEX
+};
+
+/* Device numbers as the kernel checks them. The store keeps arrays of these as they are. */
+struct node_range {
+    uint32_t type; /* 'c' or 'b' */
+    uint32_t major;
+    uint32_t first_minor;
+    uint32_t last_minor;
+};
+
+enum device_health {
+    HEALTH_UNKNOWN,
+    HEALTH_OK,
+    HEALTH_FAULTY
+};
+
+struct device {
+    char *id;
+    char *name;
+    char *plugin; /* the key of the config entry that reports it */
+    size_t resource;
+    struct buffer nodes;      /* of struct node_range */
+    struct buffer paths;      /* strings */
+    struct buffer attributes; /* strings: name, value, name, ... */
+
+    enum device_health health;
+    char *fault;        /* why its health is not OK */
+    char *drain_reason; /* NULL unless drained */
+    bool confirmed;     /* a plugin has reported it since the daemon started */
+    bool obsolete;      /* to be forgotten as soon as no job holds it */
+
+    uint64_t holder; /* a job's id, or 0 */
+    bool releasing;
+
+    UT_hash_handle hh;
+};
+
+struct resource {
+    char name[RESOURCE_NAME_MAX];
+    bool of_devices; /* if so, the devices say how much there is, and the two counts below are unused */
+    uint64_t total;
+    uint64_t used;
+};
+
+struct machine {
+    struct resource resources[RESOURCES_MAX];
+    size_t n_resources;
+    struct device *devices; /* by id, and in the order they are handed out */
+};
+
+/* How much of one resource there is. */
+struct supply {
+    uint64_t total;
+    uint64_t in_service; /* less what is drained or offline */
+    uint64_t free;
+    uint64_t used;
+};
+
+#define MACHINE_FOREACH_DEVICE(item, machine)                                                                \
+    for (struct device *item = (machine)->devices; item; item = item->hh.next)
+
+void machine_init(struct machine *machine, uint64_t vcores, uint64_t memory_mib);
+void machine_done(struct machine *machine);
+
+/* These take a canonical name and return an index: -ENOENT if there is none, -ENOSPC if there is no room. */
+int machine_find_resource(const struct machine *machine, const char *name);
+int machine_ensure_resource(struct machine *machine, const char *name);
+
+void machine_supply(const struct machine *machine, struct supply ret_supply[RESOURCES_MAX]);
+
+struct device *machine_device(const struct machine *machine, const char *id);
+/* As people name it: by id, else by name in any case. */
+struct device *machine_find_device(const struct machine *machine, const char *id_or_name);
+/* Finds or adds the device, and puts it last in order. */
+struct device *machine_append_device(struct machine *machine, const char *id);
+void machine_remove_device(struct machine *machine, struct device *device);
+
+static inline bool device_in_service(const struct device *device)
+{
+    return device->health == HEALTH_OK && !device->drain_reason;
+}
+
+static inline bool device_is_free(const struct device *device)
+{
+    return device_in_service(device) && !device->holder;
+}
+
+const char *device_state_name(const struct device *device);
+/* Why it is out of service, or NULL. */
+const char *device_reason(const struct device *device);
