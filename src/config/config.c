@@ -1,0 +1,259 @@
+#include "config/config.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "config/document.h"
+
+#include <ctype.h>
+#include <glob.h>
+#include <grp.h>
+#include <libgen.h>
+#include <pwd.h>
+
+/* NVML can take half a minute to wake eight GPUs. */
+#define DEFAULT_TIMEOUT_USEC (60 * USEC_PER_SEC)
+#define DEFAULT_INTERVAL_USEC (30 * USEC_PER_SEC)
+
+struct reader {
+    struct config *config;
+    const char *plugin_directory;
+    struct buffer installed; /* strings: the plugins in that directory */
+    bool has_devices;
+};
+
+static char *plugin_name_of(const char *path)
+{
+    const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+
+    return must(strndup(file, strcspn(file, ".")));
+}
+
+static void find_installed_plugins(struct reader *reader)
+{
+    auto_free char *pattern = must_format("%s/*.so", reader->plugin_directory);
+    glob_t found = {0};
+
+    glob(pattern, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        auto_free char *name = plugin_name_of(found.gl_pathv[i]);
+        strings_add(&reader->installed, name);
+    }
+    globfree(&found);
+}
+
+static struct plugin_entry *add_entry(struct config *config, size_t line)
+{
+    struct plugin_entry *entry = &config->plugins[config->n_plugins++];
+
+    *entry = (struct plugin_entry){
+        .line = line, .timeout_usec = DEFAULT_TIMEOUT_USEC, .interval_usec = DEFAULT_INTERVAL_USEC};
+    return entry;
+}
+
+/* Completes the last entry. Takes `path`. */
+static void set_plugin(struct config *config, char *path)
+{
+    struct plugin_entry *entry = &config->plugins[config->n_plugins - 1];
+    size_t namesakes = 0;
+
+    entry->path = path;
+    entry->name = plugin_name_of(path);
+    for (const struct plugin_entry *other = config->plugins; other < entry; other++)
+        namesakes += strcmp(other->name, entry->name) == 0;
+    entry->key = namesakes ? must_format("%s#%zu", entry->name, namesakes + 1) : must(strdup(entry->name));
+}
+
+static int read_plugin_name(struct document *document, const yaml_node_t *node, struct reader *reader)
+{
+    const char *name;
+    int r = document_text(document, node, "plugin", &name);
+    if (r < 0)
+        return r;
+
+    if (strchr(name, '/')) {
+        auto_free char *path =
+            name[0] == '/' ? must(strdup(name)) : must_format("%s/%s", reader->config->directory, name);
+        if (access(path, R_OK) < 0)
+            return document_reject(document, node, "cannot read the plugin %s: %s", path, strerror(errno));
+        set_plugin(reader->config, take_pointer(&path));
+        return 0;
+    }
+    STRINGS_FOREACH(installed, &reader->installed)
+        if (strcasecmp(installed, name) == 0) {
+            set_plugin(reader->config, must_format("%s/%s.so", reader->plugin_directory, installed));
+            return 0;
+        }
+
+    auto_buffer struct buffer known = {0};
+    strings_join(&reader->installed, ", ", &known);
+    return document_reject(document, node, "unknown plugin '%s'; installed: %s", name, buffer_text(&known));
+}
+
+static int read_period(struct document *document, const char *key, const yaml_node_t *node,
+                       uint64_t *ret_usec)
+{
+    const char *text;
+    int r = document_text(document, node, key, &text);
+    if (r < 0)
+        return r;
+    if (parse_duration(text, ret_usec, document->err) < 0)
+        return document_blame(document, node);
+    return *ret_usec > 0 ? 0 : document_reject(document, node, "%s must be more than 0", key);
+}
+
+static int read_plugin_setting(struct document *document, const char *key, const yaml_node_t *key_node,
+                               const yaml_node_t *value, void *userdata)
+{
+    struct reader *reader = userdata;
+    struct plugin_entry *entry = &reader->config->plugins[reader->config->n_plugins - 1];
+
+    if (strcmp(key, "plugin") == 0)
+        return read_plugin_name(document, value, reader);
+    if (strcmp(key, "timeout") == 0)
+        return read_period(document, key, value, &entry->timeout_usec);
+    if (strcmp(key, "interval") == 0)
+        return read_period(document, key, value, &entry->interval_usec);
+    if (value->type == YAML_MAPPING_NODE)
+        return document_reject(document, value, "%s takes a value or a list", key);
+
+    struct plugin_option option = {must(strdup(key)), node_line(key_node)};
+    int r = document_texts(document, value, key, &option.values);
+    buffer_append(&entry->options, &option, sizeof option);
+    return r;
+}
+
+static int read_plugin(struct document *document, const char *key, const yaml_node_t *key_node,
+                       const yaml_node_t *value, void *userdata)
+{
+    struct reader *reader = userdata;
+    if (reader->config->n_plugins == PLUGINS_MAX)
+        return document_reject(document, value, "more entries than the limit of %d", PLUGINS_MAX);
+
+    const struct plugin_entry *entry = add_entry(reader->config, node_line(value));
+    int r = document_visit_mapping(document, value, "an entry of devices", read_plugin_setting, reader);
+    if (r == 0 && !entry->path)
+        return document_reject(document, value, "this entry needs a 'plugin', such as nvidia or static");
+    return r;
+}
+
+static int read_resource(struct document *document, const char *key, const yaml_node_t *key_node,
+                         const yaml_node_t *value, void *userdata)
+{
+    const char *amount;
+    int r = document_text(document, value, key, &amount);
+    if (r == 0 && amounts_add_text(userdata, key, amount, document->err) < 0)
+        return document_blame(document, key_node);
+    return r;
+}
+
+/* Names are resolved here, once, because the running daemon must never wait on a name service. */
+static int read_admins(struct document *document, const yaml_node_t *node, struct config *config)
+{
+    auto_buffer struct buffer names = {0};
+    int r = document_texts(document, node, "admins", &names);
+    if (r < 0)
+        return r;
+
+    STRINGS_FOREACH(written, &names) {
+        bool is_group = written[0] == '@';
+        const char *name = written + is_group;
+        const struct group *group = is_group ? getgrnam(name) : NULL;
+        const struct passwd *user = is_group ? NULL : getpwnam(name);
+        uint64_t number = group ? group->gr_gid : user ? user->pw_uid : 0;
+
+        if (!group && !user && (parse_count(name, &number, document->err) < 0 || number >= UINT32_MAX))
+            return document_reject(document, node, "there is no %s '%s'", is_group ? "group" : "user", name);
+        buffer_append(is_group ? &config->admin_groups : &config->admin_users, &(uint32_t){(uint32_t)number},
+                      sizeof(uint32_t));
+    }
+    return 0;
+}
+
+static int read_isolation(struct document *document, const yaml_node_t *node, struct config *config)
+{
+    const char *level;
+    int r = document_text(document, node, "isolation", &level);
+    if (r < 0)
+        return r;
+
+    config->advisory = strcasecmp(level, "advisory") == 0;
+    if (!config->advisory && strcasecmp(level, "enforced") != 0)
+        return document_reject(document, node, "isolation is 'enforced' or 'advisory', not '%s'", level);
+    return 0;
+}
+
+static int read_section(struct document *document, const char *key, const yaml_node_t *key_node,
+                        const yaml_node_t *value, void *userdata)
+{
+    struct reader *reader = userdata;
+
+    if (strcmp(key, "devices") == 0) {
+        /* Left blank, as when its entries are commented out, it must not silently leave the GPUs unmanaged.
+         */
+        reader->has_devices = value->type == YAML_SEQUENCE_NODE;
+        return document_visit_list(document, value, key, read_plugin, reader);
+    }
+    if (strcmp(key, "resources") == 0) {
+        reader->config->resources_line = node_line(key_node);
+        return document_visit_mapping(document, value, key, read_resource, &reader->config->resources);
+    }
+    if (strcmp(key, "admins") == 0)
+        return read_admins(document, value, reader->config);
+    if (strcmp(key, "isolation") == 0)
+        return read_isolation(document, value, reader->config);
+    return document_reject(document, key_node,
+                           "unknown key '%s'; expected devices, resources, admins or isolation", key);
+}
+
+static int read_file(struct reader *reader, const char *path, struct allot_error *err)
+{
+    __attribute__((cleanup(document_done))) struct document document;
+    int r = document_load(&document, path, err);
+    if (r < 0)
+        return r;
+
+    auto_free char *copy = must(strdup(path));
+    reader->config->path = must(strdup(path));
+    reader->config->directory = realpath(dirname(copy), NULL);
+    if (!reader->config->directory)
+        return error_set(err, errno, "cannot find the directory of %s", path);
+    return document_visit_mapping(&document, yaml_document_get_root_node(&document.yaml), "the config",
+                                  read_section, reader);
+}
+
+int config_load(struct config *config, const char *path, const char *plugin_directory,
+                struct allot_error *err)
+{
+    struct reader reader = {config, plugin_directory};
+
+    *config = (struct config){0};
+    find_installed_plugins(&reader);
+
+    int r = path ? read_file(&reader, path, err) : 0;
+    STRINGS_FOREACH(name, &reader.installed)
+        if (r == 0 && !reader.has_devices && config->n_plugins < PLUGINS_MAX) {
+            add_entry(config, 0);
+            set_plugin(config, must_format("%s/%s.so", plugin_directory, name));
+        }
+    buffer_clear(&reader.installed);
+    return r;
+}
+
+void config_done(struct config *config)
+{
+    for (struct plugin_entry *entry = config->plugins; entry < config->plugins + config->n_plugins; entry++) {
+        VECTOR_FOREACH(struct plugin_option, option, &entry->options) {
+            free(option->name);
+            buffer_clear(&option->values);
+        }
+        buffer_clear(&entry->options);
+        free(entry->name);
+        free(entry->key);
+        free(entry->path);
+    }
+    free(config->path);
+    free(config->directory);
+    buffer_clear(&config->admin_users);
+    buffer_clear(&config->admin_groups);
+}

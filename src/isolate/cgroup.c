@@ -1,0 +1,80 @@
+#include "isolate/cgroup.h"
+
+#include "base/cleanup.h"
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+
+int cgroup_open_events(int cgroup_fd)
+{
+    int fd = openat(cgroup_fd, "cgroup.events", O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 ? -errno : fd;
+}
+
+bool cgroup_is_populated(int events_fd)
+{
+    char text[256] = "";
+
+    if (pread(events_fd, text, sizeof text - 1, 0) < 0)
+        return errno != ENODEV;
+    return !text_field(text, "populated 0");
+}
+
+int cgroup_list_processes(int cgroup_fd, struct buffer *pids)
+{
+    auto_buffer struct buffer text = {0};
+    int r = file_read(cgroup_fd, "cgroup.procs", SIZE_MAX, &text);
+
+    for (char *rest = text.data; rest;) {
+        pid_t pid = (pid_t)strtol(strsep(&rest, "\n"), NULL, 10);
+        /* A process outside our pid namespace reads as 0, which kill(2) would take for our own group. */
+        if (pid > 0)
+            buffer_append(pids, &pid, sizeof pid);
+    }
+    return r;
+}
+
+void cgroup_signal(int cgroup_fd, int number)
+{
+    auto_buffer struct buffer pids = {0};
+
+    if (number == SIGKILL && file_printf(cgroup_fd, "cgroup.kill", "1") == 0)
+        return;
+    cgroup_list_processes(cgroup_fd, &pids);
+    VECTOR_FOREACH(const pid_t, pid, &pids)
+        kill(*pid, number);
+}
+
+int cgroup_remove(int parent_fd, const char *name)
+{
+    if (unlinkat(parent_fd, name, AT_REMOVEDIR) == 0 || errno == ENOENT)
+        return 0;
+    if (errno != EBUSY)
+        return -errno;
+
+    auto_close int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_closedir DIR *children = fd < 0 ? NULL : fdopendir(fd);
+    if (!children)
+        return -errno;
+    take_fd(&fd);
+
+    for (const struct dirent *child; (child = readdir(children));)
+        if (child->d_type == DT_DIR && strcmp(child->d_name, ".") != 0 && strcmp(child->d_name, "..") != 0)
+            cgroup_remove(dirfd(children), child->d_name);
+    return unlinkat(parent_fd, name, AT_REMOVEDIR) < 0 ? -errno : 0;
+}
+
+pid_t cgroup_fork(int cgroup_fd, bool *ret_inside)
+{
+    struct clone_args arguments = {
+        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)cgroup_fd};
+    pid_t pid = cgroup_fd < 0 ? -1 : (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+
+    /* Seccomp profiles commonly refuse clone3. */
+    *ret_inside = pid >= 0;
+    return pid >= 0 ? pid : fork();
+}

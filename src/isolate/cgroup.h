@@ -1,0 +1,24 @@
+/* Operations on one cgroup v2 directory, for the daemon and the shim alike. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <sys/types.h>
+
+/* Polls with POLLPRI when the cgroup empties. Returns the descriptor or a negative errno. */
+int cgroup_open_events(int cgroup_fd);
+/* Reading also clears the poll. A cgroup that has been removed is empty. */
+bool cgroup_is_populated(int events_fd);
+
+/* Appends pid_t values. Works on v1 too. */
+int cgroup_list_processes(int cgroup_fd, struct buffer *pids);
+/* Returns before the processes are gone. */
+void cgroup_signal(int cgroup_fd, int number);
+
+/* Removes the cgroup and all below it. -EBUSY while any has a process; one that is not there counts as
+ * removed. */
+int cgroup_remove(int parent_fd, const char *name);
+
+/* Like fork, with the child in the cgroup from its first instruction if the kernel allows. `ret_inside` says
+ * whether it did. For single-threaded callers only: glibc's fork handlers are skipped. */
+pid_t cgroup_fork(int cgroup_fd, bool *ret_inside);
