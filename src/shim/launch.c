@@ -1,0 +1,184 @@
+#include "shim/launch.h"
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "isolate/cgroup.h"
+#include "model/credentials.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <stdarg.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+/* The message becomes the job's reason, which a foreground client prints. Any other job gets it in its log.
+ */
+__attribute__((noreturn, format(printf, 3, 4))) static void give_up(const struct launch *launch, int status,
+                                                                    const char *format, ...)
+{
+    auto_buffer struct buffer printable = {0};
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(launch->failure, FAILURE_SIZE, format, arguments);
+    va_end(arguments);
+    text_append_printable(&printable, launch->failure);
+    if (launch->fds[SHIM_FD_LIFELINE] < 0)
+        dprintf(STDERR_FILENO, "allot: %s\n", buffer_text(&printable));
+    _exit(status);
+}
+
+static void require(const struct launch *launch, bool succeeded, const char *action)
+{
+    if (!succeeded)
+        give_up(launch, ALLOT_EXIT_FAILURE, "cannot %s: %s", action, strerror(errno));
+}
+
+static void map_parts(const struct launch *launch, struct buffer ret_parts[LAUNCH_PARTS])
+{
+    size_t total = 0;
+
+    for (int i = 0; i < LAUNCH_PARTS; i++)
+        total += launch->part_sizes[i];
+    char *data = mmap(NULL, total, PROT_READ, MAP_PRIVATE, launch->fds[SHIM_FD_LAUNCH], 0);
+    require(launch, data != MAP_FAILED, "read the job's command");
+    for (int i = 0; i < LAUNCH_PARTS; i++) {
+        ret_parts[i] = (struct buffer){data, launch->part_sizes[i]};
+        data += launch->part_sizes[i];
+    }
+}
+
+static void take_standard_fds(const struct launch *launch)
+{
+    /* The shim's own standard input is /dev/null, and so are its outputs. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        int source =
+            launch->stdio[fd] >= 0 || fd == STDIN_FILENO ? launch->stdio[fd] : launch->fds[SHIM_FD_LOG];
+        require(launch, source < 0 || dup2(source, fd) == fd, "set up the job's input and output");
+    }
+
+    /* A group of its own in the shim's session is not orphaned, so Ctrl-Z can stop it. */
+    require(launch, setpgid(0, 0) == 0, "make a process group");
+    if (launch->terminal)
+        require(launch, tcsetpgrp(STDIN_FILENO, getpid()) == 0, "take the terminal");
+}
+
+static void join_cgroups(const struct launch *launch, bool born_inside)
+{
+    if (launch->fds[SHIM_FD_CGROUP] >= 0 && !born_inside)
+        require(launch, file_printf(launch->fds[SHIM_FD_CGROUP], "cgroup.procs", "0") == 0,
+                "join the job's cgroup");
+
+    /* Moving only the calling thread, which is all there is, spares the kernel's global lock. */
+    for (int i = SHIM_FD_MEMORY_TASKS; i <= SHIM_FD_CPU_TASKS; i++)
+        require(launch, launch->fds[i] < 0 || write(launch->fds[i], "0", 1) == 1, "apply the job's limits");
+}
+
+static void apply_limits(const struct launch *launch, const struct credentials *credentials)
+{
+    for (int resource = 0; resource < CREDENTIALS_LIMITS; resource++) {
+        struct rlimit wanted = {credentials->limits[resource].soft, credentials->limits[resource].hard}, ours;
+        if (setrlimit(resource, &wanted) == 0)
+            continue;
+
+        /* We may lack the right to raise a limit. Less than the submitter had is safe; more never is. */
+        getrlimit(resource, &ours);
+        wanted = (struct rlimit){MIN(wanted.rlim_cur, ours.rlim_max), MIN(wanted.rlim_max, ours.rlim_max)};
+        require(launch, setrlimit(resource, &wanted) == 0, "set the job's resource limits");
+    }
+    /* This too can fail only where it would have given more. */
+    setpriority(PRIO_PROCESS, 0, credentials->nice);
+    umask(credentials->umask);
+}
+
+static void become_submitter(const struct launch *launch, const struct credentials *credentials)
+{
+    uid_t uid = credentials->uid, real, effective, saved;
+    gid_t gid = credentials->gid;
+
+    if (geteuid() == 0) {
+        for (int capability = 0; capability < 64; capability++)
+            if (!(credentials->capability_bound >> capability & 1) && prctl(PR_CAPBSET_READ, capability) == 1)
+                require(launch, prctl(PR_CAPBSET_DROP, capability) == 0, "drop a capability");
+        require(launch, setgroups(credentials->n_groups, credentials->groups) == 0, "set the job's groups");
+        require(launch, setresgid(gid, gid, gid) == 0 && setresuid(uid, uid, uid) == 0,
+                "become the job's user");
+        require(launch,
+                getresgid(&real, &effective, &saved) == 0 && real == gid && effective == gid && saved == gid,
+                "confirm the job's group");
+    }
+    errno = EPERM;
+    require(launch,
+            getresuid(&real, &effective, &saved) == 0 && real == uid && effective == uid && saved == uid,
+            "confirm the job's user");
+    if (credentials->no_new_privileges)
+        require(launch, prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "forbid new privileges");
+}
+
+static void redirect_output(const struct launch *launch, const char *path)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
+
+    if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0 || dup2(fd, STDERR_FILENO) < 0)
+        give_up(launch, ALLOT_EXIT_FAILURE, "cannot write to %s: %s", path, strerror(errno));
+}
+
+__attribute__((noreturn)) static void become_job(const struct launch *launch, bool born_inside)
+{
+    struct buffer parts[LAUNCH_PARTS];
+    sigset_t none;
+
+    take_standard_fds(launch);
+    join_cgroups(launch, born_inside);
+    map_parts(launch, parts);
+
+    /* Allocated before the job's limits apply. */
+    char **argv = strings_array(&parts[LAUNCH_ARGV]), **envp = strings_array(&parts[LAUNCH_ENVIRONMENT]);
+    const struct credentials *credentials = (const void *)parts[LAUNCH_CREDENTIALS].data;
+    apply_limits(launch, credentials);
+    become_submitter(launch, credentials);
+
+    /* With no cgroup, nothing could find the job once its shim is gone. Changing ids clears this, so it is
+     * last. */
+    if (launch->fds[SHIM_FD_CGROUP] < 0)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+
+    /* Only from here on, as the submitter, is anything that the submitter chose opened or searched. Every
+     * other descriptor of the shim's closes on exec. */
+    if (chdir(parts[LAUNCH_DIRECTORY].data) < 0)
+        give_up(launch, ALLOT_EXIT_FAILURE, "cannot enter %s: %s", parts[LAUNCH_DIRECTORY].data,
+                strerror(errno));
+    if (parts[LAUNCH_OUTPUT].size > 0)
+        redirect_output(launch, parts[LAUNCH_OUTPUT].data);
+    environ = envp;
+    execvp(argv[0], argv);
+    if (errno == ENOENT && !strchr(argv[0], '/'))
+        give_up(launch, ALLOT_EXIT_NOT_FOUND, "%s: command not found", argv[0]);
+    give_up(launch, errno == ENOENT ? ALLOT_EXIT_NOT_FOUND : ALLOT_EXIT_NOT_EXECUTABLE, "%s: %s", argv[0],
+            strerror(errno));
+}
+
+pid_t launch_start(const struct launch *launch)
+{
+    /* With 0 this never takes a terminal that some session already has. */
+    if (launch->terminal && ioctl(launch->stdio[STDIN_FILENO], TIOCSCTTY, 0) < 0)
+        return -errno;
+
+    bool inside;
+    pid_t pid = cgroup_fork(launch->fds[SHIM_FD_CGROUP], &inside);
+    if (pid < 0)
+        return -errno;
+    if (pid == 0)
+        become_job(launch, inside);
+
+    /* The child does this too; whichever is first, the group exists before a signal is sent to it. */
+    setpgid(pid, pid);
+    return pid;
+}

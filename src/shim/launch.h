@@ -1,0 +1,21 @@
+/* Turns a child of the shim into the job. */
+#pragma once
+
+#include "protocol/shim.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#define FAILURE_SIZE sizeof((struct shim_report){0}.failure)
+
+struct launch {
+    uint64_t part_sizes[LAUNCH_PARTS];
+    int fds[SHIM_FDS];
+    int stdio[3];  /* the client's, or -1 for a job in the background */
+    bool terminal; /* the first of them is a new terminal for the job to control */
+    char *failure; /* FAILURE_SIZE bytes shared with the child, where it says why it could not run the command
+                    */
+};
+
+/* Returns the child's pid, which is also its process group, or a negative errno. */
+pid_t launch_start(const struct launch *launch);

@@ -1,0 +1,264 @@
+#include "shim/watch.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/socket.h"
+#include "isolate/cgroup.h"
+#include "protocol/lifeline.h"
+#include "shim/descendants.h"
+
+#include <sys/param.h>
+#include <sys/wait.h>
+
+/* What the main process leaves behind gets a moment to finish, as a `tee` on its output needs, and then goes.
+ */
+#define LEFTOVER_TERM_USEC (200 * USEC_PER_MSEC)
+#define LEFTOVER_KILL_USEC (2 * USEC_PER_SEC)
+/* A process that outlasts KILL is stuck in the kernel. The job is then reported, and the daemon keeps its
+ * devices until the cgroup empties. */
+#define STUCK_USEC (3 * USEC_PER_SEC)
+#define KILL_AGAIN_USEC (100 * USEC_PER_MSEC)
+
+void watch_init(struct watch *watch, char *shared_failure)
+{
+    *watch = (struct watch){
+        .launch = {.stdio = {-1, -1, -1}, .failure = shared_failure},
+        .events_fd = -1,
+        .term_at_usec = USEC_NEVER,
+        .kill_at_usec = USEC_NEVER,
+        .give_up_at_usec = USEC_NEVER,
+    };
+    for (int i = 0; i < SHIM_FDS; i++)
+        watch->launch.fds[i] = -1;
+    shared_failure[0] = '\0';
+}
+
+void watch_reset(struct watch *watch)
+{
+    close_fds(watch->launch.fds, SHIM_FDS);
+    close_fds(watch->launch.stdio, 3);
+    close_fd(&watch->events_fd);
+    watch_init(watch, watch->launch.failure);
+}
+
+static void tell_client(const struct watch *watch, struct lifeline_message message)
+{
+    message.job_id = watch->report.job_id;
+    if (watch->launch.fds[SHIM_FD_LIFELINE] >= 0)
+        socket_send(watch->launch.fds[SHIM_FD_LIFELINE], &message, sizeof message, NULL, 0, MSG_DONTWAIT);
+}
+
+void watch_tell_client_of_end(const struct watch *watch)
+{
+    if (watch->report.ending == ENDING_NOT_STARTED)
+        tell_client(watch, (struct lifeline_message){LIFELINE_WITHDRAWN});
+    else
+        tell_client(watch, (struct lifeline_message){LIFELINE_ENDED, shim_report_status(&watch->report),
+                                                     shim_report_state(&watch->report)});
+}
+
+/* The first cause stands. */
+static void note_ending(struct watch *watch, enum shim_ending ending)
+{
+    if (!watch->report.ending)
+        watch->report.ending = ending;
+}
+
+static void finish(struct watch *watch, bool reusable)
+{
+    note_ending(watch, ENDING_UNKNOWN);
+    watch->phase = WATCH_ENDED;
+    watch->report.ended_usec = date_usec();
+    watch->report.reusable = reusable && !watch->launch.terminal;
+    memcpy(watch->report.failure, watch->launch.failure, FAILURE_SIZE - 1);
+    close_fds(watch->launch.stdio, 3);
+}
+
+static void stop(struct watch *watch, enum shim_ending ending, uint64_t grace_usec)
+{
+    if (watch->phase != WATCH_PREPARED && watch->phase != WATCH_RUNNING)
+        return;
+
+    note_ending(watch, ending);
+    watch->term_at_usec = steady_usec();
+    watch->kill_at_usec = MIN(watch->kill_at_usec, watch->term_at_usec + grace_usec);
+    if (watch->phase == WATCH_PREPARED)
+        finish(watch, true);
+}
+
+void watch_lose_daemon(struct watch *watch)
+{
+    if (!watch->may_start)
+        stop(watch, ENDING_NOT_STARTED, 0);
+}
+
+static void accept_job(struct watch *watch, const struct shim_order *order, int fds[SHIM_FDS])
+{
+    for (int i = 0; i < SHIM_FDS; i++)
+        watch->launch.fds[i] = take_fd(&fds[i]);
+    memcpy(watch->launch.part_sizes, order->part_sizes, sizeof order->part_sizes);
+    watch->report.job_id = order->job_id;
+    watch->time_limit_usec = order->time_limit_usec;
+
+    if (order->kind == SHIM_PREPARE) {
+        watch->phase = WATCH_PREPARED;
+        tell_client(watch, (struct lifeline_message){LIFELINE_WANT_STDIO});
+    } else {
+        watch->phase = WATCH_RUNNING;
+        watch->may_start = true;
+        watch->started_usec = usec_between(order->elapsed_usec, steady_usec());
+        watch->events_fd = cgroup_open_events(watch->launch.fds[SHIM_FD_CGROUP]);
+    }
+}
+
+void watch_obey(struct watch *watch, const struct shim_order *order, int fds[SHIM_FDS])
+{
+    if ((order->kind == SHIM_PREPARE || order->kind == SHIM_ADOPT) && watch->phase == WATCH_IDLE) {
+        accept_job(watch, order, fds);
+    } else if (order->job_id != watch->report.job_id) {
+        return;
+    } else if (order->kind == SHIM_GO && !watch->may_start) {
+        watch->may_start = true;
+        watch->started_usec = steady_usec();
+    } else if (order->kind == SHIM_CANCEL) {
+        stop(watch, ENDING_CANCELLED, order->grace_usec);
+    } else if (order->kind == SHIM_SET_TIME_LIMIT) {
+        watch->time_limit_usec = order->time_limit_usec;
+    }
+}
+
+static bool awaits_stdio(const struct watch *watch)
+{
+    return watch->phase == WATCH_PREPARED && watch->launch.fds[SHIM_FD_LIFELINE] >= 0 &&
+           watch->launch.stdio[0] < 0;
+}
+
+int watch_lifeline_to_poll(const struct watch *watch)
+{
+    /* In between, signals wait in the socket for a process to send them to. */
+    return awaits_stdio(watch) || watch->phase == WATCH_RUNNING ? watch->launch.fds[SHIM_FD_LIFELINE] : -1;
+}
+
+static void signal_all(const struct watch *watch, int number)
+{
+    if (watch->launch.fds[SHIM_FD_CGROUP] >= 0)
+        cgroup_signal(watch->launch.fds[SHIM_FD_CGROUP], number);
+    else
+        signal_descendants(number);
+}
+
+void watch_read_lifeline(struct watch *watch)
+{
+    struct lifeline_message message = {0};
+    int fds[3];
+    ssize_t size =
+        socket_receive(watch->launch.fds[SHIM_FD_LIFELINE], &message, sizeof message, fds, 3, MSG_DONTWAIT);
+
+    if (size <= 0 && size != -EAGAIN) {
+        close_fd(&watch->launch.fds[SHIM_FD_LIFELINE]);
+        stop(watch, ENDING_CLIENT_GONE, DEFAULT_GRACE_USEC);
+    } else if (message.kind == LIFELINE_STDIO && awaits_stdio(watch) && fds[2] >= 0) {
+        for (int i = 0; i < 3; i++)
+            watch->launch.stdio[i] = take_fd(&fds[i]);
+        watch->launch.terminal = message.value == 1;
+    } else if (message.kind == LIFELINE_SIGNAL && watch->pid > 0) {
+        kill(-watch->pid, message.value);
+    } else if (message.kind == LIFELINE_SIGNAL && watch->events_fd >= 0) {
+        signal_all(watch, message.value);
+    }
+    close_fds(fds, 3);
+}
+
+static void start(struct watch *watch)
+{
+    pid_t pid = launch_start(&watch->launch);
+
+    /* Held here, a pipe would not close when the job closes it. */
+    close_fds(watch->launch.stdio, 3);
+    close_fd(&watch->launch.fds[SHIM_FD_LOG]);
+    close_fd(&watch->launch.fds[SHIM_FD_LAUNCH]);
+    if (pid < 0) {
+        snprintf(watch->launch.failure, FAILURE_SIZE, "cannot start the job's process: %s", strerror(-pid));
+        watch->report.exit_code = ALLOT_EXIT_FAILURE;
+        note_ending(watch, ENDING_BY_ITSELF);
+        finish(watch, true);
+        return;
+    }
+    watch->pid = pid;
+    watch->phase = WATCH_RUNNING;
+}
+
+static void note_main_status(struct watch *watch, int status)
+{
+    if (WIFSTOPPED(status)) {
+        /* SIGSTOP comes from a debugger or an admin, who would resume the job and not its client. */
+        if (WSTOPSIG(status) != SIGSTOP)
+            tell_client(watch, (struct lifeline_message){LIFELINE_SUSPENDED});
+        return;
+    }
+
+    watch->pid = 0;
+    watch->report.signal = WIFSIGNALED(status) ? (uint32_t)WTERMSIG(status) : 0;
+    watch->report.exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    if (!watch->report.ending) {
+        watch->report.ending = ENDING_BY_ITSELF;
+        watch->term_at_usec = steady_usec() + LEFTOVER_TERM_USEC;
+        watch->kill_at_usec = steady_usec() + LEFTOVER_KILL_USEC;
+    }
+}
+
+static bool has_processes(struct watch *watch)
+{
+    if (watch->events_fd >= 0)
+        return cgroup_is_populated(watch->events_fd);
+
+    int status;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0)
+        if (pid == watch->pid)
+            note_main_status(watch, status);
+    return pid == 0;
+}
+
+static uint64_t time_limit_deadline(const struct watch *watch)
+{
+    bool applies = watch->may_start && watch->time_limit_usec && !watch->report.ending;
+
+    return applies ? watch->started_usec + watch->time_limit_usec : USEC_NEVER;
+}
+
+static uint64_t send_due_signals(struct watch *watch)
+{
+    uint64_t now = steady_usec();
+
+    if (!watch->term_sent && now >= watch->term_at_usec) {
+        watch->term_sent = true;
+        signal_all(watch, SIGTERM);
+        signal_all(watch, SIGCONT);
+    }
+    if (now >= watch->kill_at_usec) {
+        signal_all(watch, SIGKILL);
+        /* Without a cgroup a fork can slip past, and there is nothing for the daemon to wait on instead. */
+        bool has_cgroup = watch->launch.fds[SHIM_FD_CGROUP] >= 0;
+        watch->kill_at_usec = has_cgroup ? USEC_NEVER : now + KILL_AGAIN_USEC;
+        if (has_cgroup)
+            watch->give_up_at_usec = MIN(watch->give_up_at_usec, now + STUCK_USEC);
+    }
+    if (now >= watch->give_up_at_usec)
+        finish(watch, false);
+    return MIN(watch->term_sent ? USEC_NEVER : watch->term_at_usec,
+               MIN(watch->kill_at_usec, watch->give_up_at_usec));
+}
+
+uint64_t watch_advance(struct watch *watch)
+{
+    if (watch->phase == WATCH_PREPARED && watch->may_start && !awaits_stdio(watch))
+        start(watch);
+    if (watch->phase == WATCH_RUNNING && !has_processes(watch))
+        finish(watch, true);
+    if (steady_usec() >= time_limit_deadline(watch))
+        stop(watch, ENDING_TIME_LIMIT, DEFAULT_GRACE_USEC);
+
+    uint64_t next = watch->phase == WATCH_RUNNING ? send_due_signals(watch) : USEC_NEVER;
+    return watch->phase == WATCH_ENDED ? USEC_NEVER : MIN(next, time_limit_deadline(watch));
+}

@@ -1,0 +1,44 @@
+/* One job, from the order to prepare it until none of its processes is left. */
+#pragma once
+
+#include "shim/launch.h"
+
+enum watch_phase {
+    WATCH_IDLE,
+    WATCH_PREPARED, /* until GO has come, and the client's descriptors if it has a client */
+    WATCH_RUNNING,
+    WATCH_ENDED, /* the report is complete */
+};
+
+struct watch {
+    enum watch_phase phase;
+    struct launch launch;
+    struct shim_report report;
+    bool may_start;
+    pid_t pid;     /* the main process, while it lives */
+    int events_fd; /* only for an adopted job, whose processes are not our children */
+
+    /* On the steady clock; the deadlines are USEC_NEVER until set. */
+    uint64_t started_usec;
+    uint64_t time_limit_usec; /* a duration, or 0 */
+    uint64_t term_at_usec;
+    uint64_t kill_at_usec;
+    uint64_t give_up_at_usec;
+    bool term_sent;
+};
+
+void watch_init(struct watch *watch, char *shared_failure);
+void watch_reset(struct watch *watch);
+
+/* Takes the descriptors. */
+void watch_obey(struct watch *watch, const struct shim_order *order, int fds[SHIM_FDS]);
+void watch_read_lifeline(struct watch *watch);
+/* The lifeline if it should be read now, else -1. */
+int watch_lifeline_to_poll(const struct watch *watch);
+
+/* Does whatever is due, and returns the steady time at which more will be. */
+uint64_t watch_advance(struct watch *watch);
+
+/* The daemon has gone. A job that it never confirmed must not start. */
+void watch_lose_daemon(struct watch *watch);
+void watch_tell_client_of_end(const struct watch *watch);
