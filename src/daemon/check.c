@@ -1,0 +1,70 @@
+#include "daemon/check.h"
+
+#include "base/places.h"
+#include "base/text.h"
+#include "daemon/inventory.h"
+#include "daemon/plugin.h"
+
+struct check {
+    struct buffer ids; /* strings: every device seen so far */
+    struct allot_error *err;
+    int result;
+};
+
+static void check_devices(struct check *check, const struct plugin *plugin, const json_t *devices)
+{
+    const char *path = plugin->setup.config->path;
+
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        const json_t *device = json_array_get(devices, i);
+        const char *id = json_text_at(device, "id");
+
+        if (strings_contain(&check->ids, id))
+            check->result =
+                error_say(check->err, EINVAL, "%s:%zu: an earlier entry has a device named %s too", path,
+                          plugin->entry->line, id);
+        strings_add(&check->ids, id);
+        if (json_object_get(device, "fault"))
+            log_line("%s:%zu: note: %s would be offline: %s", path, plugin->entry->line, id,
+                     json_text_at(device, "fault"));
+    }
+}
+
+static void on_plugin_news(struct plugin *plugin, const json_t *devices, void *userdata)
+{
+    struct check *check = userdata;
+    const char *path = plugin->setup.config->path;
+
+    if (plugin->misconfigured)
+        check->result = error_say(check->err, EINVAL, "%s", plugin->problem);
+    else if (!plugin->registered)
+        check->result = error_say(check->err, EINVAL, "%s:%zu: plugin %s: %s", path, plugin->entry->line,
+                                  plugin->entry->key, plugin->problem);
+    else if (plugin->state == PLUGIN_FAILED)
+        log_line("%s:%zu: note: plugin %s: %s", path, plugin->entry->line, plugin->entry->key,
+                 plugin->problem);
+    else if ((check->result = inventory_check_resource(plugin, check->err)) == 0)
+        check_devices(check, plugin, devices);
+}
+
+int check_plugins(struct daemon *daemon, struct allot_error *err)
+{
+    struct check check = {.err = err,
+                          .result = installed_path(PLUGIN_HOST_PROGRAM, daemon->plugin_host, err)};
+    struct plugin_setup setup = {daemon->event, &daemon->config, daemon->plugin_host,
+                                 true,          on_plugin_news,  &check};
+
+    for (size_t i = 0; check.result == 0 && i < daemon->config.n_plugins && daemon->config.plugins[i].line;
+         i++) {
+        struct plugin *plugin = plugin_new(&setup, &daemon->config.plugins[i]);
+
+        while (check.result == 0 && plugin->state == PLUGIN_STARTING) {
+            int r = sd_event_run(daemon->event, UINT64_MAX);
+            if (r < 0)
+                check.result = error_set(err, r, "the event loop failed");
+        }
+        plugin_free(plugin);
+    }
+    buffer_clear(&check.ids);
+    return check.result;
+}

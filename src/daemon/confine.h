@@ -1,0 +1,24 @@
+/* What the kernel should enforce for each job, worked out from the ledger. Under advisory isolation, nothing.
+ */
+#pragma once
+
+#include "daemon/daemon.h"
+#include "isolate/job_cgroup.h"
+
+struct job_limits confine_limits(const struct request *request);
+
+/* Sets `ret_fds` as job_cgroup_create does. */
+int confine_job(struct live_job *live, int ret_fds[HIERARCHIES], struct allot_error *err);
+
+/* A running job whose filter cannot be brought up to date is cancelled, since it might reach others' devices.
+ */
+void confine_refresh_filter(struct live_job *live);
+void confine_refresh_filters(struct daemon *daemon);
+
+/* Ends any process left in the job's cgroup and removes it. If it is not empty yet, returns false and calls
+ * `on_change` whenever it may be. */
+bool confine_dissolve(struct live_job *live, sd_event_io_handler_t on_change);
+
+/* What cannot be enforced of a request, or with NULL of any. NULL if it all can; else the caller's to free.
+ */
+char *confine_notice(const struct daemon *daemon, const struct request *request);

@@ -1,0 +1,119 @@
+/*
+ * All of the daemon's state. It is one thread on one event loop. Handlers change what is in memory and mark
+ * it unsaved; at the end of each turn one commit saves it all, and only then do jobs start and replies go
+ * out.
+ */
+#pragma once
+
+#include "config/config.h"
+#include "isolate/tree.h"
+#include "sched/queue.h"
+#include "store/store.h"
+
+#include <limits.h>
+#include <systemd/sd-event.h>
+
+struct connection;
+struct plugin;
+struct shim;
+struct user_load;
+
+enum job_phase {
+    PHASE_QUEUED,
+    PHASE_PREPARING, /* it holds its devices, and their plugins are being asked */
+    PHASE_STARTING,  /* recorded as running, but not until that is saved may it run */
+    PHASE_RUNNING,
+    PHASE_RELEASING, /* it has ended, or is being rolled back to wait again */
+    PHASE_FINISHED,  /* to be forgotten once saved */
+};
+
+/* A job that is waiting, running or still giving things back. All others are only in the store. */
+struct live_job {
+    struct job job;
+    struct daemon *daemon;
+    struct ticket ticket;
+    enum job_phase phase;
+    unsigned failed_starts;
+    unsigned shims_lost;
+    unsigned hooks_running;
+
+    bool unsaved;
+    bool discarded; /* its submission was refused, so it must never be saved */
+    bool announced; /* its end has been told to those who waited */
+    bool charged;   /* its countable resources are in the ledger */
+    bool has_cgroup;
+    bool amended;   /* its shim and cgroup must be brought up to date once it is saved */
+    bool timed_out; /* a lease that is being ended for that */
+
+    struct command *command; /* only until it is first saved */
+    struct shim *shim;
+    int lifeline_fd;
+    sd_event_source *timer;
+    sd_event_source *process; /* a lease's holder */
+    sd_event_source *emptying;
+    struct connection *callers; /* awaiting a reply that concerns it */
+
+    struct live_job *next_unsaved;
+    UT_hash_handle hh;
+};
+
+struct server {
+    char *path;
+    sd_event_source *listener;
+    sd_event_source *accept_timer;
+    struct connection *connections;
+    struct connection *parked;        /* whose calls are tried again after each turn */
+    struct connection *awaiting_save; /* whose replies are ready */
+    struct connection *awaiting_all;  /* in WaitAll */
+    struct user_load *loads;
+    size_t connections_per_user;
+    bool is_open;
+};
+
+struct shim_pool {
+    char program[PATH_MAX];
+    char *directory;
+    char *cgroup_procs; /* where a new shim moves itself, or NULL */
+    struct shim *idle;
+    struct shim *finished; /* whose reports are not saved yet */
+};
+
+struct daemon {
+    sd_event *event;
+    struct config config;
+    bool is_private;
+    bool stopping;
+    struct allot_error fatal; /* why, if it is stopping on an error */
+
+    char *state_directory;
+    int lock_fd;
+    int logs_fd;
+    struct store *store;
+    bool devices_unsaved;
+    struct live_job *unsaved;
+    bool store_failing;
+    sd_event_source *save_timer;
+
+    bool enforced;
+    char *not_enforced; /* why not */
+    struct tree tree;
+    struct buffer managed_nodes; /* of struct node_range */
+
+    struct machine machine;
+    char plugin_host[PATH_MAX];
+    struct plugin *plugins[PLUGINS_MAX];
+    size_t n_plugins;
+
+    struct live_job *jobs; /* by id */
+    uint64_t last_job_id;
+    struct queue queue;
+    bool should_schedule;
+    char *stall; /* a shortage that has paused all starts */
+    sd_event_source *stall_timer;
+
+    struct shim_pool shims;
+    struct server server;
+};
+
+#define DAEMON_FOREACH_JOB(live, daemon)                                                                     \
+    for (struct live_job *live = (daemon)->jobs; live; live = live->hh.next)

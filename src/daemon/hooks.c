@@ -1,0 +1,239 @@
+#include "daemon/hooks.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "daemon/inventory.h"
+#include "daemon/jobs.h"
+#include "daemon/plugin.h"
+#include "ledger/ledger.h"
+
+struct hook_run {
+    struct live_job *live;
+    struct hook_result result;
+    size_t pending;
+    hook_handler *handle;
+    void *userdata;
+};
+
+/* One plugin's part of a run. */
+struct hook_part {
+    struct hook_run *run;
+    struct plugin *plugin;
+    struct buffer ids;
+    struct buffer exchangeable; /* those of them that were not asked for by name */
+};
+
+static struct hook_run *begin_run(struct live_job *live, hook_handler *handle, void *userdata)
+{
+    struct hook_run *run = must_calloc(1, sizeof *run);
+
+    *run = (struct hook_run){live, .pending = 1, .handle = handle, .userdata = userdata};
+    live->hooks_running++;
+    return run;
+}
+
+static void leave_run(struct hook_run *run)
+{
+    if (--run->pending > 0)
+        return;
+
+    run->live->hooks_running--;
+    run->handle(run->live, &run->result, run->userdata);
+    buffer_clear(&run->result.ids);
+    buffer_clear(&run->result.environment);
+    buffer_clear(&run->result.nodes);
+    free(run->result.problem);
+    free(run);
+}
+
+/* NULL if none of the devices is the plugin's. A NULL plugin stands for those that the config no longer has.
+ */
+static struct hook_part *begin_part(struct hook_run *run, struct plugin *plugin, const struct buffer *ids)
+{
+    const struct daemon *daemon = run->live->daemon;
+    struct buffer own = {0};
+
+    STRINGS_FOREACH(id, ids)
+        if (inventory_plugin_of(daemon, machine_device(&daemon->machine, id)) == plugin)
+            strings_add(&own, id);
+    if (own.size == 0)
+        return NULL;
+
+    struct hook_part *part = must_calloc(1, sizeof *part);
+    *part = (struct hook_part){run, plugin, own};
+    run->pending++;
+    return part;
+}
+
+static void end_part(struct hook_part *part)
+{
+    struct hook_run *run = part->run;
+
+    buffer_append(&run->result.ids, part->ids.data, part->ids.size);
+    buffer_clear(&part->ids);
+    buffer_clear(&part->exchangeable);
+    free(part);
+    leave_run(run);
+}
+
+static void call_plugin(struct hook_part *part, const char *method, const struct buffer *ids, size_t count,
+                        plugin_reply_handler *handle)
+{
+    const struct job *job = &part->run->live->job;
+
+    plugin_call(part->plugin,
+                json_pack("{s:s, s:I, s:I, s:o, s:I}", "method", method, "job", (json_int_t)job->id, "uid",
+                          (json_int_t)job->uid, "ids", json_from_strings(ids), "count", (json_int_t)count),
+                handle, part);
+}
+
+static void on_allocated(const json_t *reply, const char *problem, void *userdata)
+{
+    struct hook_part *part = userdata;
+    struct hook_result *result = &part->run->result;
+
+    json_to_strings(json_object_get(reply, "environment"), &result->environment);
+    plugin_read_ranges(json_object_get(reply, "nodes"), &result->nodes);
+    if (problem && !result->problem)
+        result->problem = must_format("plugin %s: %s", part->plugin->entry->key, problem);
+    /* If a device is to blame, the plugin will say so now, before the job's next try. */
+    if (problem)
+        plugin_probe(part->plugin);
+    end_part(part);
+}
+
+static void allocate_part(struct hook_part *part)
+{
+    /* A plugin that has gone down since the devices were chosen cannot vouch for them. */
+    if (part->plugin->state != PLUGIN_READY)
+        on_allocated(NULL, part->plugin->problem ?: "it is not ready", part);
+    else if (part->plugin->has_allocated)
+        call_plugin(part, "allocated", &part->ids, 0, on_allocated);
+    else
+        end_part(part);
+}
+
+static bool is_candidate(const struct hook_part *part, const struct device *device)
+{
+    const struct daemon *daemon = part->run->live->daemon;
+
+    return device && inventory_plugin_of(daemon, device) == part->plugin &&
+           (strings_contain(&part->exchangeable, device->id) ||
+            (device_is_free(device) && !queue_wants_device(&daemon->queue, device->id)));
+}
+
+static void on_chosen(const json_t *reply, const char *problem, void *userdata)
+{
+    struct hook_part *part = userdata;
+    struct live_job *live = part->run->live;
+    struct machine *machine = &live->daemon->machine;
+    auto_buffer struct buffer answer = {0}, chosen = {0};
+
+    /* Checked now, not when it was asked, because other jobs may have started since. */
+    json_to_strings(json_object_get(reply, "ids"), &answer);
+    STRINGS_FOREACH(id, &answer)
+        if (is_candidate(part, machine_device(machine, id)) && !strings_contain(&chosen, id))
+            strings_add(&chosen, id);
+
+    if (strings_count(&chosen) == strings_count(&part->exchangeable)) {
+        struct buffer ids = {0};
+
+        MACHINE_FOREACH_DEVICE(device, machine)
+            if (strings_contain(&chosen, device->id) || (strings_contain(&part->ids, device->id) &&
+                                                         !strings_contain(&part->exchangeable, device->id)))
+                strings_add(&ids, device->id);
+        ledger_give_back(machine, &live->job, &part->exchangeable);
+        ledger_take(machine, &live->job, &chosen);
+        buffer_clear(&part->ids);
+        part->ids = ids;
+        live->daemon->should_schedule = true;
+        /* The store may have the old list, whose devices can now go to others. */
+        jobs_touch(live);
+    }
+    allocate_part(part);
+}
+
+static void choose_part(struct hook_part *part, const struct buffer *pins)
+{
+    auto_buffer struct buffer candidates = {0};
+
+    STRINGS_FOREACH(id, &part->ids)
+        if (!strings_contain(pins, id))
+            strings_add(&part->exchangeable, id);
+    MACHINE_FOREACH_DEVICE(device, &part->run->live->daemon->machine)
+        if (is_candidate(part, device))
+            strings_add(&candidates, device->id);
+
+    size_t count = strings_count(&part->exchangeable);
+    if (count > 0 && strings_count(&candidates) > count)
+        call_plugin(part, "choose", &candidates, count, on_chosen);
+    else
+        allocate_part(part);
+}
+
+void hooks_allocate(struct live_job *live, const struct buffer *ids, const struct buffer *pins,
+                    hook_handler *handle, void *userdata)
+{
+    struct hook_run *run = begin_run(live, handle, userdata);
+
+    for (size_t i = 0; i < live->daemon->n_plugins; i++) {
+        struct hook_part *part = begin_part(run, live->daemon->plugins[i], ids);
+
+        if (part && part->plugin->has_choose)
+            choose_part(part, pins);
+        else if (part)
+            allocate_part(part);
+    }
+    leave_run(run);
+}
+
+static void on_released(const json_t *reply, const char *problem, void *userdata)
+{
+    struct hook_part *part = userdata;
+    struct live_job *live = part->run->live;
+    struct daemon *daemon = live->daemon;
+    bool any_obsolete = false;
+
+    STRINGS_FOREACH(id, &part->ids) {
+        struct device *device = machine_device(&daemon->machine, id);
+
+        any_obsolete |= device->obsolete;
+        if (problem && !daemon->stopping && (part->plugin->has_released || !part->plugin->registered)) {
+            auto_free char *reason = must_format("it could not be cleaned up: %s", problem);
+            log_line("device %s is drained: %s", device->name, reason);
+            inventory_set_drain(daemon, device, reason);
+        }
+    }
+    ledger_give_back(&daemon->machine, &live->job, &part->ids);
+    jobs_touch(live);
+    daemon->should_schedule = true;
+    if (any_obsolete && !daemon->stopping)
+        inventory_settle(daemon);
+    end_part(part);
+}
+
+void hooks_release(struct live_job *live, const struct buffer *ids, hook_handler *handle)
+{
+    struct daemon *daemon = live->daemon;
+    struct hook_run *run = begin_run(live, handle, NULL);
+    struct hook_part *parts[PLUGINS_MAX + 1];
+    size_t n_parts = daemon->n_plugins + 1;
+
+    /* All are split off first, since giving one back changes the job's list, which `ids` may be. */
+    ledger_begin_release(&daemon->machine, ids);
+    for (size_t i = 0; i < n_parts; i++)
+        parts[i] = begin_part(run, i < daemon->n_plugins ? daemon->plugins[i] : NULL, ids);
+
+    for (size_t i = 0; i < n_parts; i++) {
+        const struct plugin *plugin = parts[i] ? parts[i]->plugin : NULL;
+        /* After a failed start the call is made even with no hook, so as to wait behind the probe. */
+        bool follows_probe = live->job.state == ALLOT_WAITING && plugin && plugin->state == PLUGIN_READY;
+
+        if (plugin && (plugin->has_released || !plugin->registered || follows_probe))
+            call_plugin(parts[i], "released", &parts[i]->ids, 0, on_released);
+        else if (parts[i])
+            on_released(NULL, NULL, parts[i]);
+    }
+    leave_run(run);
+}

@@ -1,0 +1,185 @@
+#include "daemon/instance.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/spawn.h"
+#include "base/text.h"
+#include "daemon/launch.h"
+#include "daemon/shims.h"
+#include "isolate/scope.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/random.h>
+#include <systemd/sd-daemon.h>
+
+static const char *const path_settings[HIERARCHIES] = {"cgroup", "cgroup-memory", "cgroup-cpu"};
+
+static int take_lock(struct daemon *daemon, struct allot_error *err)
+{
+    auto_free char *path = must_format("%s/lock", daemon->state_directory);
+    struct flock lock = {.l_type = F_WRLCK};
+
+    daemon->lock_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (daemon->lock_fd < 0)
+        return error_set(err, errno, "cannot open %s", path);
+    /* This kind of lock belongs to the process, so no child that is still starting can keep it after a crash.
+     */
+    if (fcntl(daemon->lock_fd, F_SETLK, &lock) == 0)
+        return 0;
+    if (errno != EAGAIN && errno != EACCES)
+        return error_set(err, errno, "cannot lock %s", path);
+    fcntl(daemon->lock_fd, F_GETLK, &lock);
+    return error_say(err, EALREADY, "another allotd (pid %d) is using %s; stop it first", lock.l_pid,
+                     daemon->state_directory);
+}
+
+int instance_open(struct daemon *daemon, const char *state_directory, struct allot_error *err)
+{
+    /* Users may pass through to their own logs, and list nothing. */
+    int r = make_directories(state_directory, geteuid() == 0 && !daemon->is_private ? 0711 : 0700);
+    if (r < 0 || !(daemon->state_directory = realpath(state_directory, NULL)))
+        return error_set(err, r < 0 ? r : errno, "cannot create %s", state_directory);
+    r = take_lock(daemon, err);
+    if (r < 0)
+        return r;
+
+    auto_free char *logs = must_format("%s/" LOGS_SUBDIRECTORY, daemon->state_directory);
+    r = make_directories(logs, 0711);
+    if (r < 0 || (daemon->logs_fd = open(logs, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return error_set(err, r < 0 ? r : errno, "cannot create %s", logs);
+
+    r = store_open(daemon->state_directory, &daemon->store, err);
+    for (int i = 0; r == 0 && i < HIERARCHIES; i++)
+        daemon->tree.paths[i] = store_setting(daemon->store, path_settings[i]);
+    return r;
+}
+
+/* Returns the pid of the idle process that keeps the scope alive, or 0 if jobs must do without a scope. */
+static pid_t start_scope(struct daemon *daemon, const char *name)
+{
+    struct allot_error err;
+    pid_t keeper = 0;
+
+    if (sd_booted() <= 0)
+        return 0;
+    if (spawn_helper((char *[]){daemon->shims.program, "--keep-scope", NULL}, environ, -1, NULL, 0, &keeper,
+                     &err) == 0 &&
+        scope_start(name, keeper, &err) == 0)
+        return keeper;
+
+    log_line("%s; jobs will be in the daemon's own cgroup", err.message);
+    if (keeper > 0)
+        kill(keeper, SIGKILL);
+    return 0;
+}
+
+static int open_tree(struct daemon *daemon, struct allot_error *err)
+{
+    struct tree *tree = &daemon->tree;
+
+    /* Running jobs cannot move, so while there are any the tree stays where it is, wherever we were started.
+     */
+    if (tree_has_running_jobs(tree))
+        return tree_open(tree, 0, err);
+    if (tree_destroy(tree, err) < 0)
+        log_line("%s", err->message);
+
+    uint32_t random;
+    if (getrandom(&random, sizeof random, GRND_INSECURE) < 0)
+        return error_set(err, errno, "cannot name the cgroup");
+    auto_free char *name = must_format("allot-%08" PRIx32, random);
+    pid_t keeper = start_scope(daemon, name);
+
+    /* Saved before they exist, so that no crash leaves cgroups that nothing knows of. */
+    int r = tree_locate(tree, keeper ?: getpid(), name, err);
+    for (int i = 0; r == 0 && i < HIERARCHIES; i++)
+        store_set_setting(daemon->store, path_settings[i], tree->paths[i]);
+    if (r == 0)
+        r = store_commit(daemon->store, err);
+    if (r == 0)
+        r = tree_open(tree, keeper, err);
+    if (r < 0 && keeper > 0)
+        kill(keeper, SIGKILL);
+    return r;
+}
+
+int instance_isolate(struct daemon *daemon, struct allot_error *err)
+{
+    struct tree *tree = &daemon->tree;
+
+    if (geteuid() != 0 || daemon->config.advisory) {
+        text_assign(&daemon->not_enforced, geteuid() != 0 ? "the daemon is not root" : "as the config says");
+        if (tree_has_running_jobs(tree))
+            return error_say(err, EBUSY, "jobs are running under enforced isolation; let them end first");
+        tree_close(tree);
+        return 0;
+    }
+
+    int r = open_tree(daemon, err);
+    if (r < 0 && (!daemon->is_private || tree_has_running_jobs(tree)))
+        return error_wrap(err, r, "cannot isolate jobs (to run without that, set 'isolation: advisory')");
+    if (r < 0) {
+        text_assign(&daemon->not_enforced, err->message);
+        tree_destroy(tree, err);
+        tree_close(tree);
+        return 0;
+    }
+
+    daemon->enforced = true;
+    auto_free char *procs = must_format("%s/" TREE_HELPERS "/cgroup.procs", tree->paths[HIERARCHY_UNIFIED]);
+    if (access(procs, F_OK) == 0)
+        daemon->shims.cgroup_procs = take_pointer(&procs);
+    return 0;
+}
+
+void instance_close(struct daemon *daemon)
+{
+    auto_buffer struct buffer ids = {0};
+    struct allot_error err;
+
+    tree_list_jobs(&daemon->tree, &ids);
+    if (daemon->tree.fds[HIERARCHY_UNIFIED] >= 0 && ids.size == 0 && tree_destroy(&daemon->tree, &err) < 0)
+        log_line("%s", err.message);
+    tree_close(&daemon->tree);
+    store_close(daemon->store);
+    close_fd(&daemon->logs_fd);
+    close_fd(&daemon->lock_fd);
+    free(daemon->state_directory);
+    free(daemon->not_enforced);
+}
+
+struct teardown {
+    const char *state_directory;
+    bool force;
+};
+
+static int end_job(struct job *job, const struct buffer *argv, void *userdata, struct allot_error *err)
+{
+    const struct teardown *teardown = userdata;
+
+    if (job->state == ALLOT_RUNNING && job->kind != JOB_LEASE &&
+        shims_job_is_alive(teardown->state_directory, job, teardown->force) && !teardown->force)
+        return error_say(err, EBUSY, "job %" PRIu64 " is running; let it end, or use --force", job->id);
+    return 0;
+}
+
+int instance_teardown(struct daemon *daemon, const char *state_directory, bool force, struct allot_error *err)
+{
+    auto_free char *store_path = must_format("%s/" STORE_FILE, state_directory);
+    if (access(store_path, F_OK) < 0)
+        return error_set(err, errno, "cannot find %s", store_path);
+
+    /* Shims are asked first, so that they record how their jobs ended, and because advisory jobs have no
+     * cgroup. */
+    int r = instance_open(daemon, state_directory, err);
+    if (r == 0)
+        r = store_visit_jobs(daemon->store, &daemon->machine, (struct job_query){SELECT_ACTIVE}, end_job,
+                             &(struct teardown){daemon->state_directory, force}, err);
+    if (r < 0)
+        return r;
+    if (!force && tree_has_running_jobs(&daemon->tree))
+        return error_say(err, EBUSY, "jobs are running; let them end, or use --force");
+    return tree_destroy(&daemon->tree, err);
+}

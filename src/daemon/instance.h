@@ -1,0 +1,15 @@
+/* What one state directory stands for on the machine: its lock, its store and its cgroups. */
+#pragma once
+
+#include "daemon/daemon.h"
+
+/* -EALREADY if another daemon has it. */
+int instance_open(struct daemon *daemon, const char *state_directory, struct allot_error *err);
+/* Decides the level of isolation. A root daemon that cannot enforce it refuses to start, unless it is private
+ * or the config allows that. */
+int instance_isolate(struct daemon *daemon, struct allot_error *err);
+/* Also removes the cgroups, if no job needs them. */
+void instance_close(struct daemon *daemon);
+
+int instance_teardown(struct daemon *daemon, const char *state_directory, bool force,
+                      struct allot_error *err);

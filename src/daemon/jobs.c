@@ -1,0 +1,52 @@
+#include "daemon/jobs.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "daemon/events.h"
+
+struct live_job *jobs_add(struct daemon *daemon, struct job *job)
+{
+    struct live_job *live = must_calloc(1, sizeof *live);
+
+    *live = (struct live_job){*job, daemon, {&live->job}, .lifeline_fd = -1};
+    *job = (struct job){0};
+    HASH_ADD(hh, daemon->jobs, job.id, sizeof live->job.id, live);
+    return live;
+}
+
+struct live_job *jobs_find(const struct daemon *daemon, uint64_t id)
+{
+    struct live_job *live;
+
+    HASH_FIND(hh, daemon->jobs, &id, sizeof id, live);
+    return live;
+}
+
+void jobs_touch(struct live_job *live)
+{
+    if (live->unsaved)
+        return;
+    live->unsaved = true;
+    live->next_unsaved = live->daemon->unsaved;
+    live->daemon->unsaved = live;
+}
+
+void jobs_drop_command(struct live_job *live)
+{
+    if (live->command)
+        command_done(live->command);
+    free(take_pointer(&live->command));
+}
+
+void jobs_forget(struct live_job *live)
+{
+    HASH_DEL(live->daemon->jobs, live);
+    queue_remove(&live->daemon->queue, &live->ticket);
+    source_clear(&live->timer);
+    source_clear(&live->process);
+    source_clear(&live->emptying);
+    close_fd(&live->lifeline_fd);
+    jobs_drop_command(live);
+    job_done(&live->job);
+    free(live);
+}

@@ -1,0 +1,176 @@
+#include "daemon/launch.h"
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/socket.h"
+#include "daemon/confine.h"
+#include "daemon/plugin.h"
+#include "daemon/supervise.h"
+#include "model/credentials.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+
+void launch_node_paths(const struct machine *machine, const struct job *job, struct buffer *paths)
+{
+    STRINGS_FOREACH(id, &job->devices) {
+        const struct device *device = machine_device(machine, id);
+
+        if (device)
+            buffer_append(paths, device->paths.data, device->paths.size);
+    }
+}
+
+static void add_list_variable(struct buffer *settings, const char *name, const struct buffer *items)
+{
+    buffer_printf(settings, "%s=", name);
+    strings_join(items, ",", settings);
+    buffer_append(settings, "", 1);
+}
+
+static bool names_variable(const struct buffer *settings, const char *setting)
+{
+    size_t length = strcspn(setting, "=");
+
+    STRINGS_FOREACH(other, settings)
+        if (other[0] == setting[0] && strncmp(other, setting, length) == 0 && strchr("=", other[length]))
+            return true;
+    return false;
+}
+
+static void add_unless_named(struct buffer *settings, const struct buffer *more)
+{
+    STRINGS_FOREACH(setting, more)
+        if (!names_variable(settings, setting))
+            strings_add(settings, setting);
+}
+
+static bool holds_any_of(const struct machine *machine, const struct job *job, const struct plugin *plugin)
+{
+    STRINGS_FOREACH(id, &job->devices) {
+        const struct device *device = machine_device(machine, id);
+
+        if (device && strcmp(device->plugin, plugin->entry->key) == 0)
+            return true;
+    }
+    return false;
+}
+
+void launch_variables(const struct daemon *daemon, const struct job *job, struct buffer *settings)
+{
+    auto_buffer struct buffer paths = {0};
+
+    buffer_printf(settings, "ALLOT_JOB_ID=%" PRIu64 "%c", job->id, '\0');
+    add_list_variable(settings, "ALLOT_DEVICES", &job->devices);
+    launch_node_paths(&daemon->machine, job, &paths);
+    add_list_variable(settings, "ALLOT_DEVICE_NODES", &paths);
+
+    add_unless_named(settings, &job->runtime_env);
+    for (size_t i = 0; i < daemon->n_plugins; i++)
+        if (!holds_any_of(&daemon->machine, job, daemon->plugins[i]))
+            add_unless_named(settings, &daemon->plugins[i]->idle_env);
+}
+
+static void append_environment(const struct live_job *live, const struct command *command, struct buffer *out)
+{
+    auto_buffer struct buffer settings = {0};
+
+    launch_variables(live->daemon, &live->job, &settings);
+    STRINGS_FOREACH(variable, &command->environment)
+        if (!names_variable(&settings, variable))
+            strings_add(out, variable);
+    STRINGS_FOREACH(setting, &settings)
+        if (strchr(setting, '='))
+            strings_add(out, setting);
+}
+
+/* In a memfd, because an environment can be larger than any packet. */
+static int write_parts(const struct live_job *live, const struct command *command,
+                       uint64_t ret_sizes[LAUNCH_PARTS])
+{
+    auto_buffer struct buffer all = {0};
+
+    for (enum launch_part part = 0; part < LAUNCH_PARTS; part++) {
+        size_t start = all.size;
+
+        if (part == LAUNCH_CREDENTIALS)
+            buffer_append(&all, command->credentials.data, command->credentials.size);
+        else if (part == LAUNCH_ARGV)
+            buffer_append(&all, command->argv.data, command->argv.size);
+        else if (part == LAUNCH_ENVIRONMENT)
+            append_environment(live, command, &all);
+        else if (part == LAUNCH_DIRECTORY)
+            strings_add(&all, command->directory);
+        else if (command->output)
+            strings_add(&all, command->output);
+        ret_sizes[part] = all.size - start;
+    }
+
+    auto_close int fd = memfd_create("allot-launch", MFD_CLOEXEC);
+    int r = fd < 0 ? -errno : fd_write_all(fd, all.data, all.size);
+    return r < 0 ? r : take_fd(&fd);
+}
+
+int launch_open_log(const struct daemon *daemon, uint64_t id, int flags)
+{
+    char name[24];
+
+    snprintf(name, sizeof name, "%" PRIu64, id);
+    int fd = openat(daemon->logs_fd, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
+    /* A start that was never saved can leave one, perhaps of another user's. */
+    if (fd < 0 && errno == EEXIST && unlinkat(daemon->logs_fd, name, 0) == 0)
+        fd = openat(daemon->logs_fd, name, flags | O_CLOEXEC, 0600);
+    return fd < 0 ? -errno : fd;
+}
+
+/* The submitter owns it, or the job could not reopen it as /dev/stdout. */
+static int create_log(const struct live_job *live, const struct credentials *owner)
+{
+    auto_close int fd = launch_open_log(live->daemon, live->job.id, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+
+    if (fd >= 0 && owner->uid != geteuid() && fchown(fd, owner->uid, owner->gid) < 0)
+        return -errno;
+    return take_fd(&fd);
+}
+
+static int gather(struct live_job *live, const struct command *command, struct shim_order *order,
+                  int fds[SHIM_FDS], struct allot_error *err)
+{
+    const struct credentials *credentials = (const void *)command->credentials.data;
+    if (command->credentials.size < sizeof *credentials || credentials->uid != live->job.uid ||
+        command->credentials.size !=
+            sizeof *credentials + credentials->n_groups * sizeof credentials->groups[0] ||
+        command->argv.size == 0 || !command->directory)
+        return error_say(err, EIO, "the job's record is damaged");
+
+    fds[SHIM_FD_LAUNCH] = write_parts(live, command, order->part_sizes);
+    if (fds[SHIM_FD_LAUNCH] < 0)
+        return error_set(err, fds[SHIM_FD_LAUNCH], "cannot pass on the job's command");
+
+    if (live->job.kind == JOB_BATCH && !command->output &&
+        (fds[SHIM_FD_LOG] = create_log(live, credentials)) < 0)
+        return error_set(err, fds[SHIM_FD_LOG], "cannot create the job's log");
+
+    _Static_assert(SHIM_FD_CPU_TASKS - SHIM_FD_CGROUP == HIERARCHY_CPU, "one descriptor for each hierarchy");
+    return confine_job(live, &fds[SHIM_FD_CGROUP], err);
+}
+
+int launch_prepare(struct live_job *live, struct allot_error *err)
+{
+    auto_command struct command loaded = {0};
+    struct shim_order order = {SHIM_PREPARE};
+    int fds[SHIM_FDS] = {-1, -1, -1, -1, -1, -1};
+
+    int r = live->command ? 0 : store_load_command(live->daemon->store, live->job.id, &loaded, err);
+    if (r == 0)
+        r = gather(live, live->command ?: &loaded, &order, fds, err);
+
+    /* Only lent: it is needed again if the start is rolled back or the shim replaced. */
+    fds[SHIM_FD_LIFELINE] = live->lifeline_fd;
+    if (r == 0)
+        r = shims_assign(live, order, fds, supervise_on_report, err);
+    fds[SHIM_FD_LIFELINE] = -1;
+    close_fds(fds, SHIM_FDS);
+    return r;
+}

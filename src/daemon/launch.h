@@ -1,0 +1,17 @@
+/* Gathers all that a job needs to start and hands it to a shim, which then waits for the word to go. */
+#pragma once
+
+#include "daemon/daemon.h"
+
+#define LOGS_SUBDIRECTORY "logs"
+
+/* On failure, settling the job undoes whatever was done. */
+int launch_prepare(struct live_job *live, struct allot_error *err);
+
+/* Appends the variables that allot sets for a job, as NAME=value, or NAME for one that it removes. */
+void launch_variables(const struct daemon *daemon, const struct job *job, struct buffer *settings);
+/* Appends the paths of the job's device nodes. */
+void launch_node_paths(const struct machine *machine, const struct job *job, struct buffer *paths);
+
+/* The log that allot keeps for a job: a descriptor, or a negative errno. */
+int launch_open_log(const struct daemon *daemon, uint64_t id, int flags);

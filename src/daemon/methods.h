@@ -1,0 +1,20 @@
+/* The methods of io.allot. Each replies or defers, and returns 0; or returns an error for the caller. */
+#pragma once
+
+#include "daemon/parameters.h"
+#include "daemon/server.h"
+
+/* The call cannot be judged yet, and is tried again after each turn. */
+#define METHOD_LATER 1
+
+typedef int method_handler(struct connection *connection, json_t *parameters, struct allot_error *err);
+
+method_handler method_submit, method_run, method_acquire;
+method_handler method_release, method_wait, method_wait_all, method_cancel, method_show, method_list_jobs,
+    method_open_log;
+method_handler method_update;
+method_handler method_list_devices, method_drain, method_resume, method_get_machine;
+
+/* Loads a job as last saved, if the caller is its owner or an admin. `action` completes "may ...". */
+int methods_load_own_job(const struct connection *connection, uint64_t id, const char *action,
+                         struct job *ret_job, struct allot_error *err);

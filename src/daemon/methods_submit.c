@@ -1,0 +1,243 @@
+/* The three ways to make a job. */
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "daemon/callers.h"
+#include "daemon/confine.h"
+#include "daemon/inventory.h"
+#include "daemon/jobs.h"
+#include "daemon/lease.h"
+#include "daemon/lifecycle.h"
+#include "daemon/methods.h"
+#include "daemon/plugin.h"
+
+#include <sys/socket.h>
+#include <sys/statvfs.h>
+
+#define TOKEN_MAX_BYTES 64
+#define DEFAULT_PATH "PATH=/usr/local/bin:/usr/bin:/bin"
+
+/* New jobs are turned away before the disk is quite full, so that those already here can still be ended. */
+#define DISK_RESERVE_BYTES ((uint64_t)128 * 1024)
+
+static const enum caller_role roles[] = {
+    [JOB_BATCH] = ROLE_SUBMIT, [JOB_ATTACHED] = ROLE_RUN, [JOB_LEASE] = ROLE_ACQUIRE};
+
+struct submission {
+    struct job job;
+    struct command command;
+    json_t *resources;
+    struct buffer devices;
+    char *queue;
+    bool retry;
+};
+
+static void submission_done(struct submission *submission)
+{
+    job_done(&submission->job);
+    command_done(&submission->command);
+    buffer_clear(&submission->devices);
+    free(submission->queue);
+}
+
+static int read_command(json_t *json, enum job_kind kind, struct command *command, struct allot_error *err)
+{
+    int r = parameters_read(json,
+                            (struct parameter[]){{"argv", PARAMETER_STRINGS, &command->argv, true},
+                                                 {"environment", PARAMETER_STRINGS, &command->environment},
+                                                 {"directory", PARAMETER_BYTES, &command->directory},
+                                                 {"output", PARAMETER_BYTES, &command->output},
+                                                 {0}},
+                            err);
+    if (r < 0)
+        return r;
+
+    if (!json_is_array(json_object_get(json, "environment")))
+        strings_add(&command->environment, DEFAULT_PATH);
+    if (!command->directory)
+        text_assign(&command->directory, "/");
+    if (command->argv.size == 0)
+        return error_say(err, EINVAL, "the job has no command");
+    if (command->directory[0] != '/')
+        return error_say(err, EINVAL, "the directory '%s' is not an absolute path", command->directory);
+    if (command->output && (kind != JOB_BATCH || !command->output[0]))
+        return error_say(err, EINVAL, "'output' must name a file, and is only for a job in the background");
+    return 0;
+}
+
+static int read_submission(json_t *parameters, struct submission *submission, struct allot_error *err)
+{
+    struct job *job = &submission->job;
+    json_t *command = NULL, *request = NULL;
+    struct parameter outer[] = {{"request", PARAMETER_OBJECT, &request},
+                                {job->kind == JOB_LEASE ? NULL : "command", PARAMETER_OBJECT, &command, true},
+                                {0}};
+    struct parameter inner[] = {{"resources", PARAMETER_OBJECT, &submission->resources},
+                                {"devices", PARAMETER_STRINGS, &submission->devices},
+                                {"queue", PARAMETER_BYTES, &submission->queue},
+                                {"time_limit_usec", PARAMETER_DURATION, &job->time_limit_usec},
+                                {"wait_timeout_usec", PARAMETER_DURATION, &job->wait_timeout_usec},
+                                {"token", PARAMETER_BYTES, &submission->command.token},
+                                {"retry", PARAMETER_BOOLEAN, &submission->retry},
+                                {0}};
+
+    int r = parameters_read(parameters, outer, err);
+    if (r == 0)
+        r = parameters_read(request, inner, err);
+    if (r == 0 && command)
+        r = read_command(command, job->kind, &submission->command, err);
+    if (r < 0)
+        return r;
+
+    const char *queue = submission->queue ?: DEFAULT_QUEUE;
+    if (strcasecmp(queue, DEFAULT_QUEUE) != 0 && strcasecmp(queue, "root." DEFAULT_QUEUE) != 0)
+        return error_say(err, ENOENT, "there is no queue '%s'; the only one is " DEFAULT_QUEUE, queue);
+    if (strlen(submission->command.token ?: "") > TOKEN_MAX_BYTES)
+        return error_say(err, EINVAL, "the token is longer than %d bytes", TOKEN_MAX_BYTES);
+    return 0;
+}
+
+static bool has_socket_option(int fd, int option, int wanted)
+{
+    int value;
+    socklen_t size = sizeof value;
+
+    return getsockopt(fd, SOL_SOCKET, option, &value, &size) == 0 && value == wanted;
+}
+
+static int check_caller(const struct connection *connection, enum job_kind kind, struct allot_error *err)
+{
+    int lifeline_fd = connection->stream.received_fd;
+
+    if ((geteuid() != 0 || connection->daemon->is_private) && connection->peer.uid != geteuid())
+        return error_say(err, EPERM, "this daemon runs jobs only for its own user, uid %u", geteuid());
+    if (kind == JOB_ATTACHED &&
+        (!connection->wants_more || !has_socket_option(lifeline_fd, SO_DOMAIN, AF_UNIX) ||
+         !has_socket_option(lifeline_fd, SO_TYPE, SOCK_SEQPACKET)))
+        return error_say(err, EINVAL,
+                         "Run needs 'more' and a lifeline socket; otherwise use Submit and Wait");
+    return 0;
+}
+
+static int check_disk(const struct daemon *daemon, const struct command *command, struct allot_error *err)
+{
+    struct statvfs disk;
+
+    if (fstatvfs(daemon->logs_fd, &disk) < 0 || disk.f_blocks == 0 ||
+        (uint64_t)disk.f_bavail * disk.f_frsize >=
+            DISK_RESERVE_BYTES + 2 * (command->argv.size + command->environment.size))
+        return 0;
+    return error_say(err, EIO, "the disk that holds %s is full, so the job cannot be stored",
+                     daemon->state_directory);
+}
+
+static void blame_failed_plugins(const struct daemon *daemon, struct allot_error *err)
+{
+    for (size_t i = 0; i < daemon->n_plugins; i++) {
+        struct allot_error so_far = *err;
+
+        if (daemon->plugins[i]->state == PLUGIN_FAILED)
+            error_format(err, 0, "%s (plugin %s has failed: %s)", so_far.message,
+                         daemon->plugins[i]->entry->key, daemon->plugins[i]->problem);
+    }
+}
+
+static void attach_caller(struct connection *connection, enum job_kind kind, uint64_t id)
+{
+    struct live_job *live = jobs_find(connection->daemon, id);
+
+    if (live && kind == JOB_ATTACHED && !job_state_is_final(live->job.state)) {
+        close_fd(&live->lifeline_fd);
+        live->lifeline_fd = take_fd(&connection->stream.received_fd);
+    }
+    callers_follow(connection, roles[kind], id);
+    if (live && live->phase == PHASE_QUEUED)
+        lifecycle_enqueue(live);
+}
+
+/* Returns 1 if an earlier call made the job. */
+static int resume_earlier_call(struct connection *connection, const struct submission *submission,
+                               struct allot_error *err)
+{
+    struct daemon *daemon = connection->daemon;
+    auto_job struct job earlier = {0};
+    uint64_t id = 0;
+
+    int r = store_find_token(daemon->store, connection->peer.uid, submission->command.token, &id, err);
+    if (r < 0 || id == 0)
+        return r;
+    r = store_load_job(daemon->store, &daemon->machine, id, &earlier, err);
+    if (r < 0)
+        return r;
+    if (earlier.kind != submission->job.kind)
+        return error_say(err, EINVAL, "that token was used with another method");
+    attach_caller(connection, earlier.kind, id);
+    return 1;
+}
+
+static int create_job(struct connection *connection, struct submission *submission, struct allot_error *err)
+{
+    struct daemon *daemon = connection->daemon;
+    struct job *job = &submission->job;
+
+    int r = parameters_amend_request(&daemon->machine, submission->resources, &submission->devices,
+                                     &job->request, err);
+    if (r == -ERANGE && inventory_is_discovering(daemon))
+        return METHOD_LATER;
+    if (r == -ERANGE)
+        blame_failed_plugins(daemon, err);
+    if (r == 0)
+        r = check_disk(daemon, &submission->command, err);
+    if (r == 0)
+        r = job->kind == JOB_LEASE
+                ? lease_identify(&connection->peer, job, err)
+                : peer_credentials(&connection->peer, &submission->command.credentials, err);
+    if (r < 0)
+        return r;
+
+    job->id = ++daemon->last_job_id;
+    job->uid = connection->peer.uid;
+    job->submitted_usec = date_usec();
+    job->exit_code = NO_EXIT_CODE;
+    connection->notice = confine_notice(daemon, &job->request);
+
+    struct live_job *live = jobs_add(daemon, job);
+    live->command = must_calloc(1, sizeof *live->command);
+    *live->command = submission->command;
+    submission->command = (struct command){0};
+    if (live->job.kind == JOB_LEASE)
+        lease_watch(live, r);
+    jobs_touch(live);
+    attach_caller(connection, live->job.kind, live->job.id);
+    return 0;
+}
+
+static int submit(struct connection *connection, json_t *parameters, enum job_kind kind,
+                  struct allot_error *err)
+{
+    __attribute__((cleanup(submission_done))) struct submission submission = {.job.kind = kind};
+
+    int r = check_caller(connection, kind, err);
+    if (r == 0)
+        r = read_submission(parameters, &submission, err);
+    if (r == 0 && submission.retry && submission.command.token)
+        r = resume_earlier_call(connection, &submission, err);
+    if (r != 0)
+        return r < 0 ? r : 0;
+    return create_job(connection, &submission, err);
+}
+
+int method_submit(struct connection *connection, json_t *parameters, struct allot_error *err)
+{
+    return submit(connection, parameters, JOB_BATCH, err);
+}
+
+int method_run(struct connection *connection, json_t *parameters, struct allot_error *err)
+{
+    return submit(connection, parameters, JOB_ATTACHED, err);
+}
+
+int method_acquire(struct connection *connection, json_t *parameters, struct allot_error *err)
+{
+    return submit(connection, parameters, JOB_LEASE, err);
+}

@@ -1,0 +1,197 @@
+/* Changing a job that is waiting or running. */
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "daemon/callers.h"
+#include "daemon/confine.h"
+#include "daemon/hooks.h"
+#include "daemon/jobs.h"
+#include "daemon/lifecycle.h"
+#include "daemon/methods.h"
+#include "ledger/ledger.h"
+#include "sched/explain.h"
+
+#include <inttypes.h>
+
+/* A running job's change, while the plugins prepare any new devices. */
+struct change {
+    struct request request;
+    struct request extra; /* what it needs on top of what the job has; already in the ledger */
+    uint64_t time_limit_usec;
+};
+
+static void change_free(struct change **change)
+{
+    if (!*change)
+        return;
+    request_done(&(*change)->request);
+    request_done(&(*change)->extra);
+    free(*change);
+}
+
+static void adopt_change(struct live_job *live, const struct change *change)
+{
+    request_copy(&live->job.request, &change->request);
+    if (change->time_limit_usec != UNSET)
+        live->job.time_limit_usec = change->time_limit_usec;
+    jobs_touch(live);
+}
+
+static int apply_to_running(struct live_job *live, const struct change *change,
+                            const struct hook_result *result, struct allot_error *err)
+{
+    struct daemon *daemon = live->daemon;
+    struct job *job = &live->job;
+    struct allot_error unused;
+
+    if (job->state != ALLOT_RUNNING)
+        return error_say(err, EINVAL, "job %" PRIu64 " has ended", job->id);
+    if (result->problem)
+        return error_say(err, EIO, "%s", result->problem);
+
+    int r = job_cgroup_set_limits(&daemon->tree, job->id, confine_limits(&change->request), err);
+    if (r < 0) {
+        job_cgroup_set_limits(&daemon->tree, job->id, confine_limits(&job->request), &unused);
+        return r;
+    }
+
+    ledger_refund(&daemon->machine, &job->request);
+    adopt_change(live, change);
+    ledger_charge(&daemon->machine, &job->request);
+    buffer_append(&job->devices, result->ids.data, result->ids.size);
+    buffer_append(&job->runtime_nodes, result->nodes.data, result->nodes.size);
+    /* The filter opens to the new devices only when the grant is on disk. */
+    live->amended = true;
+    return 0;
+}
+
+static void on_extra_released(struct live_job *live, const struct hook_result *result, void *userdata)
+{
+    lifecycle_settle(live);
+}
+
+static void on_extra_prepared(struct live_job *live, const struct hook_result *result, void *userdata)
+{
+    __attribute__((cleanup(change_free))) struct change *change = userdata;
+    struct allot_error err;
+
+    if (live->daemon->stopping)
+        return;
+    ledger_refund(&live->daemon->machine, &change->extra);
+    live->daemon->should_schedule = true;
+
+    int r = apply_to_running(live, change, result, &err);
+    for (struct connection *connection = live->callers, *next; connection; connection = next) {
+        next = connection->next_waiting;
+        if (connection->role == ROLE_UPDATE && r < 0)
+            connection_fail(connection, r, &err);
+        else if (connection->role == ROLE_UPDATE)
+            callers_reply_when_saved(connection, json_object(), live->job.id);
+    }
+    if (r < 0)
+        hooks_release(live, &result->ids, on_extra_released);
+}
+
+static int find_extra(const struct live_job *live, struct change *change, struct allot_error *err)
+{
+    const struct machine *machine = &live->daemon->machine;
+
+    for (size_t i = 0; i < machine->n_resources; i++) {
+        uint64_t has = request_amount(&live->job.request, i), wants = request_amount(&change->request, i);
+
+        if (wants < has && machine->resources[i].of_devices)
+            return error_say(err, EINVAL, "job %" PRIu64 " is running, so it cannot give up a %s",
+                             live->job.id, machine->resources[i].name);
+        if (wants > has)
+            request_set_amount(&change->extra, i, wants - has);
+    }
+    STRINGS_FOREACH(id, &change->request.pins)
+        if (!strings_contain(&live->job.devices, id))
+            strings_add(&change->extra.pins, id);
+    return 0;
+}
+
+/* Takes `*change` if it returns 0. It never waits: two growing jobs could wait for each other for ever. */
+static int change_running(struct connection *connection, struct live_job *live, struct change **change,
+                          struct allot_error *err)
+{
+    struct daemon *daemon = live->daemon;
+    auto_buffer struct buffer devices = {0}, why_not = {0}, pins = {0};
+    const struct request *extra = &(*change)->extra;
+
+    int r = find_extra(live, *change, err);
+    if (r < 0)
+        return r;
+
+    struct obstacle obstacle = queue_try(&daemon->queue, &daemon->machine, extra, &devices);
+    if (obstacle.kind != OBSTACLE_NONE) {
+        explain_obstacle(&daemon->machine, &obstacle, &why_not);
+        return error_say(err, EBUSY, "job %" PRIu64 " cannot grow now: %s", live->job.id,
+                         buffer_text(&why_not));
+    }
+
+    ledger_charge(&daemon->machine, extra);
+    ledger_take(&daemon->machine, &live->job, &devices);
+    buffer_append(&pins, extra->pins.data, extra->pins.size);
+    connection_defer(connection, ROLE_UPDATE, &live->callers);
+    hooks_allocate(live, &devices, &pins, on_extra_prepared, take_pointer(change));
+    return 0;
+}
+
+static int describe_change(const struct live_job *live, json_t *resources, const struct buffer *devices,
+                           struct change *change, struct allot_error *err)
+{
+    struct request *request = &change->request;
+
+    request_copy(request, &live->job.request);
+    if (!resources && devices->size == 0)
+        return 0;
+
+    /* What a running job has counts as named, so that naming more adds to it. A waiting job's are replaced.
+     */
+    if (live->job.state == ALLOT_RUNNING)
+        buffer_assign(&request->pins, live->job.devices.data, devices->size ? live->job.devices.size : 0);
+    else if (devices->size > 0)
+        buffer_clear(&request->pins);
+    return parameters_amend_request(&live->daemon->machine, resources, devices, request, err);
+}
+
+int method_update(struct connection *connection, json_t *parameters, struct allot_error *err)
+{
+    __attribute__((cleanup(change_free))) struct change *change = must_calloc(1, sizeof *change);
+    auto_buffer struct buffer devices = {0};
+    auto_job struct job saved = {0};
+    json_t *resources = NULL;
+    uint64_t id;
+
+    change->time_limit_usec = UNSET;
+    int r = parameters_read(
+        parameters,
+        (struct parameter[]){{"id", PARAMETER_NUMBER, &id, true},
+                             {"resources", PARAMETER_OBJECT, &resources},
+                             {"devices", PARAMETER_STRINGS, &devices},
+                             {"time_limit_usec", PARAMETER_DURATION, &change->time_limit_usec},
+                             {0}},
+        err);
+    if (r == 0)
+        r = methods_load_own_job(connection, id, "update it", &saved, err);
+    if (r < 0)
+        return r;
+
+    struct live_job *live = jobs_find(connection->daemon, id);
+    if (!live || job_state_is_final(live->job.state) || live->job.cancelling)
+        return error_say(err, EINVAL, "job %" PRIu64 " has ended or is being cancelled", id);
+    if (live->hooks_running || (live->phase != PHASE_QUEUED && live->phase != PHASE_RUNNING))
+        return METHOD_LATER;
+
+    r = describe_change(live, resources, &devices, change, err);
+    if (r < 0)
+        return r;
+    if (live->phase == PHASE_RUNNING)
+        return change_running(connection, live, &change, err);
+
+    queue_remove(&live->daemon->queue, &live->ticket);
+    adopt_change(live, change);
+    lifecycle_enqueue(live);
+    callers_reply_when_saved(connection, json_object(), id);
+    return 0;
+}

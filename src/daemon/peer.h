@@ -1,0 +1,20 @@
+/* Who is calling, as the kernel tells it. Nothing here is taken from the caller's word. */
+#pragma once
+
+#include "config/config.h"
+
+#include <sys/types.h>
+
+struct peer {
+    pid_t pid;
+    uid_t uid;
+    gid_t gid;
+    struct buffer groups; /* of gid_t */
+    bool is_admin;
+};
+
+int peer_identify(int socket_fd, const struct config *config, struct peer *peer);
+void peer_done(struct peer *peer);
+
+/* Appends the struct credentials that a job of this caller's gets. */
+int peer_credentials(const struct peer *peer, struct buffer *credentials, struct allot_error *err);

@@ -1,0 +1,73 @@
+#include "daemon/recovery.h"
+
+#include "daemon/inventory.h"
+#include "daemon/jobs.h"
+#include "daemon/lease.h"
+#include "daemon/lifecycle.h"
+#include "daemon/supervise.h"
+#include "isolate/job_cgroup.h"
+#include "ledger/ledger.h"
+
+#include <inttypes.h>
+
+static int take_up(struct job *job, const struct buffer *argv, void *userdata, struct allot_error *err)
+{
+    struct daemon *daemon = userdata;
+    int r = ledger_readopt(&daemon->machine, job, err);
+    if (r < 0)
+        return error_wrap(err, r, "the store contradicts itself");
+
+    struct live_job *live = jobs_add(daemon, job);
+    live->phase = PHASE_RUNNING;
+    live->announced = job_state_is_final(live->job.state);
+    live->charged = live->job.state != ALLOT_WAITING;
+    if (live->charged)
+        ledger_charge(&daemon->machine, &live->job.request);
+    return 0;
+}
+
+/* A cgroup is made before its job's start is saved, so one may be left that no process ever entered. */
+static int match_cgroups(struct daemon *daemon, struct allot_error *err)
+{
+    auto_buffer struct buffer ids = {0};
+
+    tree_list_jobs(&daemon->tree, &ids);
+    VECTOR_FOREACH(const uint64_t, id, &ids) {
+        struct live_job *live = jobs_find(daemon, *id);
+
+        if (live && live->job.state != ALLOT_WAITING)
+            live->has_cgroup = true;
+        else if (job_cgroup_remove(&daemon->tree, *id) < 0 && job_cgroup_is_populated(&daemon->tree, *id))
+            return error_say(err, EBUSY,
+                             "job %" PRIu64
+                             " has processes, but the store does not have it as running; if the "
+                             "store was restored from a copy, let the job end or use --teardown --force",
+                             *id);
+    }
+    return 0;
+}
+
+int recovery_run(struct daemon *daemon, struct allot_error *err)
+{
+    int r = store_last_job_id(daemon->store, &daemon->last_job_id, err);
+    if (r == 0)
+        r = store_visit_jobs(daemon->store, &daemon->machine, (struct job_query){SELECT_ACTIVE}, take_up,
+                             daemon, err);
+    if (r == 0)
+        r = match_cgroups(daemon, err);
+    if (r < 0)
+        return r;
+
+    /* The ledger is whole before any job is touched. */
+    shims_sweep(daemon);
+    DAEMON_FOREACH_JOB(live, daemon) {
+        if (live->job.state != ALLOT_RUNNING)
+            lifecycle_settle(live);
+        if (live->job.kind == JOB_LEASE && !job_state_is_final(live->job.state))
+            lease_readopt(live);
+        else if (live->job.state == ALLOT_RUNNING && (r = supervise_readopt(live, err)) < 0)
+            return r;
+    }
+    inventory_settle(daemon);
+    return 0;
+}

@@ -1,0 +1,315 @@
+#include "daemon/server.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/socket.h"
+#include "daemon/callers.h"
+#include "daemon/events.h"
+#include "daemon/inventory.h"
+#include "daemon/service.h"
+#include "protocol/errors.h"
+
+#include <libgen.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+#include <utlist.h>
+
+#define CONNECTIONS_PER_USER_MAX 4096
+#define BUFFERED_PER_USER_MAX ((size_t)64 << 20)
+#define DISCOVERY_PATIENCE_USEC (1500 * USEC_PER_MSEC)
+#define ACCEPT_PAUSE_USEC (100 * USEC_PER_MSEC)
+
+/* What one user's connections cost together, so that nobody can use up the daemon's descriptors or memory. */
+struct user_load {
+    uid_t uid;
+    size_t connections;
+    size_t buffered_bytes;
+    UT_hash_handle hh;
+};
+
+static void undefer(struct connection *connection)
+{
+    if (connection->waiting_list)
+        DL_DELETE2(*connection->waiting_list, connection, prev_waiting, next_waiting);
+    connection->waiting_list = NULL;
+    connection->role = ROLE_NONE;
+}
+
+void connection_defer(struct connection *connection, enum caller_role role, struct connection **list)
+{
+    undefer(connection);
+    connection->role = role;
+    connection->waiting_list = list;
+    DL_APPEND2(*list, connection, prev_waiting, next_waiting);
+}
+
+static void count_buffered(struct connection *connection)
+{
+    size_t bytes = stream_unused(&connection->stream.input) + stream_unused(&connection->stream.output);
+
+    connection->load->buffered_bytes += bytes - connection->counted_bytes;
+    connection->counted_bytes = bytes;
+}
+
+static void connection_close(struct connection *connection)
+{
+    struct server *server = &connection->daemon->server;
+    enum caller_role role = connection->role;
+
+    undefer(connection);
+    if (!connection->daemon->stopping)
+        callers_on_hangup(connection->daemon, role, connection->job_id);
+
+    DL_DELETE(server->connections, connection);
+    source_clear(&connection->source);
+    stream_close(&connection->stream);
+    count_buffered(connection);
+    if (--connection->load->connections == 0) {
+        HASH_DEL(server->loads, connection->load);
+        free(connection->load);
+    }
+    peer_done(&connection->peer);
+    json_decref(connection->kept);
+    free(connection->notice);
+    free(connection);
+}
+
+static bool has_unread_call(const struct connection *connection)
+{
+    return stream_unused(&connection->stream.input) > connection->stream.scanned;
+}
+
+/* Asking to be told that the socket is writable is how a call already buffered gets a turn of its own. */
+static void choose_events(struct connection *connection)
+{
+    bool has_output = stream_unused(&connection->stream.output) > 0, is_idle = connection->role == ROLE_NONE;
+    bool has_work = has_output || (is_idle && (has_unread_call(connection) || connection->at_end));
+    bool may_read = !connection->at_end && !has_output && !has_unread_call(connection);
+
+    sd_event_source_set_io_events(connection->source, (has_work ? EPOLLOUT : 0) | (may_read ? EPOLLIN : 0));
+    count_buffered(connection);
+}
+
+/* A failure to send shows up later as a hang-up. */
+static void send_message(struct connection *connection, json_t *message)
+{
+    if (!connection->oneway && stream_queue(&connection->stream, must(message)) < 0)
+        must(NULL);
+    json_decref(message);
+    stream_flush(&connection->stream);
+    choose_events(connection);
+}
+
+void connection_reply(struct connection *connection, json_t *parameters)
+{
+    undefer(connection);
+    send_message(connection, json_pack("{s:o}", "parameters", parameters));
+}
+
+void connection_reply_more(struct connection *connection, json_t *parameters)
+{
+    send_message(connection, json_pack("{s:o, s:b}", "parameters", parameters, "continues", true));
+}
+
+void connection_reply_error(struct connection *connection, const char *name, json_t *parameters)
+{
+    undefer(connection);
+    send_message(connection, json_pack("{s:s, s:o}", "error", name, "parameters", parameters));
+}
+
+void connection_fail(struct connection *connection, int errnum, const struct allot_error *err)
+{
+    connection_reply_error(connection, varlink_error_from_errno(errnum),
+                           json_pack("{s:o}", "message", json_bytes(err->message)));
+}
+
+static int drop(struct connection *connection, int errnum, const struct allot_error *err)
+{
+    if (connection->role == ROLE_NONE) {
+        connection->oneway = false;
+        connection_fail(connection, errnum, err);
+    }
+    connection_close(connection);
+    return 0;
+}
+
+static int read_input(struct connection *connection, struct allot_error *err)
+{
+    ssize_t size = stream_fill(&connection->stream);
+
+    connection->at_end = size == 0;
+    count_buffered(connection);
+    if (size == -EMSGSIZE)
+        return error_say(err, EINVAL, "the request is larger than the limit of %zu MiB",
+                         REQUEST_MAX_BYTES >> 20);
+    if (size < 0 && size != -EAGAIN)
+        return error_set(err, (int)size, "cannot read the request");
+    if (connection->load->buffered_bytes > BUFFERED_PER_USER_MAX)
+        return error_say(err, EBUSY,
+                         "your unfinished requests and unread replies are past the limit of %zu MiB",
+                         BUFFERED_PER_USER_MAX >> 20);
+    return 0;
+}
+
+static int on_connection_io(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    struct connection *connection = userdata;
+    auto_json json_t *call = NULL;
+    struct allot_error err;
+    bool hung_up = events & (EPOLLHUP | EPOLLERR);
+
+    /* What a client sent before it left is still carried out, as a one-way call needs. */
+    int r = events & EPOLLIN ? read_input(connection, &err) : 0;
+    if (r < 0)
+        return drop(connection, r, &err);
+
+    r = stream_flush(&connection->stream);
+    bool is_idle = r == 0 && connection->role == ROLE_NONE;
+    if (is_idle && stream_next(&connection->stream, &call, &err) < 0)
+        return drop(connection, EINVAL, &err);
+
+    if (call) {
+        service_dispatch(connection, call);
+    } else if ((r < 0 && r != -EAGAIN) || (is_idle ? connection->at_end : hung_up)) {
+        connection_close(connection);
+        return 0;
+    }
+    choose_events(connection);
+    return 0;
+}
+
+static struct user_load *load_of(struct server *server, uid_t uid)
+{
+    struct user_load *load;
+
+    HASH_FIND(hh, server->loads, &uid, sizeof uid, load);
+    if (!load) {
+        load = must_calloc(1, sizeof *load);
+        load->uid = uid;
+        HASH_ADD(hh, server->loads, uid, sizeof uid, load);
+    }
+    return load;
+}
+
+static int on_accept_due(sd_event_source *source, uint64_t usec, void *userdata)
+{
+    struct server *server = userdata;
+
+    source_clear(&server->accept_timer);
+    sd_event_source_set_enabled(server->listener, SD_EVENT_ON);
+    if (!server->is_open)
+        sd_notify(false, "READY=1");
+    server->is_open = true;
+    return 0;
+}
+
+static void pause_accepting(struct daemon *daemon, uint64_t usec)
+{
+    sd_event_source_set_enabled(daemon->server.listener, SD_EVENT_OFF);
+    timer_set(daemon->event, &daemon->server.accept_timer, usec, on_accept_due, &daemon->server);
+}
+
+static int on_incoming(sd_event_source *source, int listener_fd, uint32_t events, void *userdata)
+{
+    struct daemon *daemon = userdata;
+    struct allot_error err;
+    struct peer peer = {0};
+
+    auto_close int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0 && errno != EAGAIN)
+        pause_accepting(daemon, ACCEPT_PAUSE_USEC);
+    if (fd < 0 || peer_identify(fd, &daemon->config, &peer) < 0)
+        return 0;
+
+    struct connection *connection = must_calloc(1, sizeof *connection);
+    *connection = (struct connection){daemon, peer, .load = load_of(&daemon->server, peer.uid)};
+    stream_init(&connection->stream, take_fd(&fd), REQUEST_MAX_BYTES);
+    watch_set(daemon->event, &connection->source, connection->stream.fd, EPOLLIN, false, on_connection_io,
+              connection);
+    DL_APPEND(daemon->server.connections, connection);
+
+    if (++connection->load->connections > daemon->server.connections_per_user)
+        return drop(connection,
+                    error_say(&err, EBUSY,
+                              "you have reached the limit of %zu connections; 'allot submit' needs none "
+                              "kept open",
+                              daemon->server.connections_per_user),
+                    &err);
+    return 0;
+}
+
+void server_end_turn(struct daemon *daemon)
+{
+    struct server *server = &daemon->server;
+    const struct connection *counted;
+    int n_parked;
+
+    if (!server->is_open && !inventory_is_discovering(daemon))
+        on_accept_due(NULL, 0, server);
+
+    DL_COUNT2(server->parked, counted, n_parked, next_waiting);
+    while (n_parked-- > 0) {
+        struct connection *connection = server->parked;
+        auto_json json_t *call = take_pointer(&connection->kept);
+
+        undefer(connection);
+        service_dispatch(connection, call);
+    }
+}
+
+static int check_socket_path(const char *path, struct allot_error *err)
+{
+    auto_free char *copy = must(strdup(path));
+    const char *directory = dirname(copy);
+    struct stat status;
+
+    int r = make_directories(directory, 0755);
+    if (r < 0)
+        return error_set(err, r, "cannot create %s", directory);
+    if (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
+        return error_say(err, EEXIST, "%s exists and is not a socket", path);
+
+    auto_close int fd = socket_connect(path, SOCK_STREAM | SOCK_NONBLOCK);
+    return fd < 0 ? 0 : error_say(err, EADDRINUSE, "another daemon is listening on %s", path);
+}
+
+int server_listen(struct daemon *daemon, const char *path, struct allot_error *err)
+{
+    struct server *server = &daemon->server;
+    int r = check_socket_path(path, err);
+    if (r < 0)
+        return r;
+
+    /* Only root can run jobs as others, so any other daemon is its own user's alone. */
+    mode_t mask = umask(geteuid() == 0 && !daemon->is_private ? 0111 : 0177);
+    int fd = socket_listen(path, SOCK_STREAM | SOCK_NONBLOCK);
+    umask(mask);
+    if (fd < 0)
+        return error_set(err, fd, "cannot listen on %s", path);
+    server->path = realpath(path, NULL);
+    watch_set(daemon->event, &server->listener, fd, EPOLLIN, true, on_incoming, daemon);
+    pause_accepting(daemon, DISCOVERY_PATIENCE_USEC);
+
+    /* A foreground job takes three descriptors, and one user gets under half of them all. */
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    server->connections_per_user = MIN(files.rlim_cur / 8, CONNECTIONS_PER_USER_MAX);
+    return 0;
+}
+
+void server_done(struct daemon *daemon)
+{
+    struct server *server = &daemon->server;
+
+    if (server->path)
+        unlink(server->path);
+    free(server->path);
+    source_clear(&server->listener);
+    source_clear(&server->accept_timer);
+    while (server->connections)
+        connection_close(server->connections);
+}

@@ -1,0 +1,59 @@
+/* The socket and its connections. A connection has one call at a time, and its next is not read until the
+ * last reply has gone, so a slow or stalled client holds up only itself. */
+#pragma once
+
+#include "daemon/daemon.h"
+#include "daemon/peer.h"
+#include "protocol/stream.h"
+
+/* What a call that has not been answered yet is waiting for. */
+enum caller_role {
+    ROLE_NONE,
+    ROLE_SUBMIT, /* these five are on a job's list */
+    ROLE_RUN,
+    ROLE_ACQUIRE,
+    ROLE_WAIT,
+    ROLE_UPDATE,
+    ROLE_WAIT_ALL, /* and these on the server's */
+    ROLE_SAVE,
+    ROLE_PARKED,
+};
+
+struct connection {
+    struct daemon *daemon;
+    struct peer peer;
+    struct stream stream;
+    sd_event_source *source;
+    struct user_load *load;
+    size_t counted_bytes;
+    bool at_end; /* the client has sent all that it will */
+
+    bool oneway;
+    bool wants_more;
+    enum caller_role role;
+    struct connection **waiting_list;
+    json_t *kept;     /* ROLE_PARKED: the call. ROLE_SAVE: the reply. */
+    uint64_t job_id;  /* the job that the call concerns; for ROLE_WAIT_ALL, the one to leave out */
+    char *notice;     /* for the first reply */
+    bool greeted;     /* ROLE_RUN */
+    uint64_t last_id; /* ROLE_WAIT_ALL, as is the next */
+    size_t remaining;
+
+    struct connection *prev, *next;
+    struct connection *prev_waiting, *next_waiting;
+};
+
+/* Clients can connect from now on, but are not heard until the plugins have had a moment to find their
+ * devices. */
+int server_listen(struct daemon *daemon, const char *path, struct allot_error *err);
+void server_end_turn(struct daemon *daemon);
+void server_done(struct daemon *daemon);
+
+/* Leaves the call unanswered, on a list. */
+void connection_defer(struct connection *connection, enum caller_role role, struct connection **list);
+
+/* These take `parameters`. They never close the connection, nor run anything else. */
+void connection_reply(struct connection *connection, json_t *parameters);
+void connection_reply_more(struct connection *connection, json_t *parameters);
+void connection_reply_error(struct connection *connection, const char *name, json_t *parameters);
+void connection_fail(struct connection *connection, int errnum, const struct allot_error *err);

@@ -1,0 +1,129 @@
+/* One turn: handle the events that are ready, schedule, commit once, and then act on what was committed. */
+#include "daemon/turn.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "daemon/callers.h"
+#include "daemon/events.h"
+#include "daemon/jobs.h"
+#include "daemon/lifecycle.h"
+#include "daemon/server.h"
+#include "daemon/shims.h"
+
+#define EVENTS_PER_TURN 256
+#define SAVE_RETRY_USEC (500 * USEC_PER_MSEC)
+
+static bool has_unsaved(const struct daemon *daemon)
+{
+    return daemon->unsaved || daemon->devices_unsaved || daemon->server.awaiting_save ||
+           daemon->shims.finished;
+}
+
+static int commit(struct daemon *daemon, struct allot_error *err)
+{
+    if (daemon->devices_unsaved)
+        store_save_devices(daemon->store, &daemon->machine);
+
+    for (const struct live_job *live = daemon->unsaved; live; live = live->next_unsaved) {
+        bool active = live->phase != PHASE_FINISHED;
+
+        if (live->discarded)
+            continue;
+        if (live->command)
+            store_insert_job(daemon->store, &daemon->machine, &live->job, live->command, active);
+        else
+            store_update_job(daemon->store, &daemon->machine, &live->job, active);
+    }
+    return store_commit(daemon->store, err);
+}
+
+static void act_on_saved(struct daemon *daemon)
+{
+    auto_buffer struct buffer saved = {0};
+
+    daemon->devices_unsaved = false;
+    for (struct live_job *live = take_pointer(&daemon->unsaved); live; live = live->next_unsaved) {
+        live->unsaved = false;
+        buffer_append(&saved, &live, sizeof(struct live_job *));
+    }
+
+    /* Starts come first, since a device is idle until then. */
+    VECTOR_FOREACH(struct live_job *, live, &saved)
+        lifecycle_on_saved(*live);
+    callers_confirm_changes(daemon, NULL);
+    VECTOR_FOREACH(struct live_job *, live, &saved) {
+        jobs_drop_command(*live);
+        callers_on_saved(*live);
+        if ((*live)->phase == PHASE_FINISHED && !(*live)->unsaved)
+            jobs_forget(*live);
+    }
+    shims_on_saved(daemon);
+}
+
+/* Returns whether there were any. */
+static bool refuse_submissions(struct daemon *daemon, const struct allot_error *err)
+{
+    bool any = false;
+
+    for (struct live_job *live = daemon->unsaved; live; live = live->next_unsaved)
+        if (live->command && !live->discarded) {
+            live->discarded = any = true;
+            callers_refuse(live, err);
+            lifecycle_cancel(live, 0, err->message);
+        }
+    return any;
+}
+
+static int on_retry_due(sd_event_source *source, uint64_t usec, void *userdata)
+{
+    return 0;
+}
+
+/* What cannot be saved stays unsaved in memory and is tried again, except new jobs, which are refused whole.
+ */
+static void save(struct daemon *daemon)
+{
+    struct allot_error err;
+    int r = commit(daemon, &err);
+
+    if (r < 0 && refuse_submissions(daemon, &err))
+        r = commit(daemon, &err);
+    if ((r < 0) != daemon->store_failing)
+        log_line("%s", r < 0 ? err.message : "the store can be written again");
+    daemon->store_failing = r < 0;
+
+    if (r < 0) {
+        callers_confirm_changes(daemon, &err);
+        timer_set(daemon->event, &daemon->save_timer, SAVE_RETRY_USEC, on_retry_due, NULL);
+    } else {
+        act_on_saved(daemon);
+    }
+}
+
+static void finish_turn(struct daemon *daemon)
+{
+    if (daemon->should_schedule)
+        lifecycle_schedule(daemon);
+    if (has_unsaved(daemon))
+        save(daemon);
+    server_end_turn(daemon);
+}
+
+int turn_loop(struct daemon *daemon, struct allot_error *err)
+{
+    while (!daemon->stopping) {
+        bool has_work = daemon->should_schedule || (has_unsaved(daemon) && !daemon->store_failing);
+        int r = sd_event_run(daemon->event, has_work ? 0 : UINT64_MAX);
+
+        /* Whatever else is ready shares the commit. */
+        for (int handled = 1; r > 0 && handled < EVENTS_PER_TURN && !daemon->stopping; handled++)
+            r = sd_event_run(daemon->event, 0);
+        if (r < 0)
+            return error_set(err, r, "the event loop failed");
+        if (!daemon->stopping)
+            finish_turn(daemon);
+    }
+    *err = daemon->fatal;
+    return err->message[0] ? -EINVAL : 0;
+}

@@ -1,0 +1,131 @@
+#include "daemon/views.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "daemon/inventory.h"
+#include "daemon/jobs.h"
+#include "sched/explain.h"
+
+#include <inttypes.h>
+
+#define LISTED_COMMAND_BYTES 1024
+
+void view_wait_reason(const struct live_job *live, struct buffer *text)
+{
+    const struct daemon *daemon = live->daemon;
+
+    if (live->phase == PHASE_STARTING && daemon->store_failing) {
+        buffer_printf(text, "the daemon cannot write to %s", daemon->state_directory);
+    } else if (live->phase != PHASE_QUEUED) {
+        buffer_printf(text, "its devices are being prepared");
+    } else if (daemon->stall) {
+        buffer_printf(text, "no job can start: %s", daemon->stall);
+    } else if (!inventory_is_guarded(daemon)) {
+        buffer_printf(text, "the plugins are still finding the devices; see 'allot info'");
+    } else {
+        struct obstacle obstacle = queue_obstacle(&daemon->queue, &daemon->machine, &live->ticket);
+        explain_obstacle(&daemon->machine, &obstacle, text);
+    }
+}
+
+char *view_time_limit_reason(const struct job *job)
+{
+    return must_format("it reached its time limit of %s", format_duration(job->time_limit_usec).text);
+}
+
+static void put(json_t *object, const char *key, json_t *value)
+{
+    if (value)
+        json_object_set_new_nocheck(object, key, value);
+}
+
+static json_t *number_if_set(uint64_t value)
+{
+    return value ? json_integer((json_int_t)value) : NULL;
+}
+
+static json_t *view_command(const struct buffer *argv, bool whole)
+{
+    auto_buffer struct buffer start = {0};
+
+    if (whole || argv->size <= LISTED_COMMAND_BYTES)
+        return json_from_strings(argv);
+    buffer_append(&start, argv->data, LISTED_COMMAND_BYTES);
+    strings_add(&start, "...");
+    return json_from_strings(&start);
+}
+
+json_t *view_job(const struct daemon *daemon, const struct job *job, const struct buffer *argv, bool whole)
+{
+    const struct live_job *live = job->state == ALLOT_WAITING ? jobs_find(daemon, job->id) : NULL;
+    json_t *view = must(json_object()), *resources = json_object();
+    auto_buffer struct buffer wait_reason = {0};
+
+    if (live)
+        view_wait_reason(live, &wait_reason);
+    VECTOR_FOREACH(const struct demand, demand, &job->request.demands)
+        put(resources, daemon->machine.resources[demand->resource].name, number_if_set(demand->amount));
+
+    put(view, "id", number_if_set(job->id));
+    put(view, "state", json_string_nocheck(job_state_name(job->state)));
+    put(view, "kind", json_string_nocheck(job_kind_name(job->kind)));
+    put(view, "exit_code", job->exit_code == NO_EXIT_CODE ? json_null() : json_integer(job->exit_code));
+    put(view, "uid", json_integer(job->uid));
+    put(view, "queue", json_string_nocheck(DEFAULT_QUEUE));
+    put(view, "resources", resources);
+    put(view, "devices", json_from_strings(&job->devices));
+    put(view, "reason", json_bytes(live ? wait_reason.data : job->reason) ?: json_null());
+    put(view, "preemptions", json_integer(0));
+    put(view, "command", view_command(argv, whole));
+    put(view, "submitted_usec", json_integer((json_int_t)job->submitted_usec));
+    put(view, "started_usec", number_if_set(job->started_usec));
+    put(view, "ended_usec", number_if_set(job->ended_usec));
+    put(view, "time_limit_usec", number_if_set(job->time_limit_usec));
+    return view;
+}
+
+static int keep_view(struct job *job, const struct buffer *argv, void *userdata, struct allot_error *err)
+{
+    struct job_listing *listing = userdata;
+
+    put(listing->jobs, "job", view_job(listing->daemon, job, argv, true));
+    return 1;
+}
+
+int view_add_job(struct daemon *daemon, uint64_t id, json_t *parameters, struct allot_error *err)
+{
+    int r = store_visit_jobs(daemon->store, &daemon->machine, (struct job_query){SELECT_ALL, id - 1, id},
+                             keep_view, &(struct job_listing){daemon, parameters}, err);
+
+    return r > 0 ? 0 : r < 0 ? r : error_say(err, ENOENT, "there is no job %" PRIu64, id);
+}
+
+json_t *view_device(const struct daemon *daemon, const struct device *device)
+{
+    static const char *const health_names[] = {
+        [HEALTH_UNKNOWN] = "unknown", [HEALTH_OK] = "ok", [HEALTH_FAULTY] = "faulty"};
+    const struct live_job *holder = jobs_find(daemon, device->holder);
+    json_t *view = must(json_object()), *attributes = json_object();
+    const char *name = NULL, *reason = device_reason(device);
+
+    STRINGS_FOREACH(item, &device->attributes) {
+        if (name)
+            json_object_set_new(attributes, name, json_bytes(item));
+        name = name ? NULL : item;
+    }
+    if (holder && holder->emptying)
+        reason = "a process of its last job has not ended yet, though it was killed";
+
+    put(view, "id", json_bytes(device->id));
+    put(view, "name", json_bytes(device->name));
+    put(view, "resource", json_bytes(daemon->machine.resources[device->resource].name));
+    put(view, "plugin", json_bytes(device->plugin));
+    put(view, "state", json_string(device_state_name(device)));
+    put(view, "health", json_string(health_names[device->health]));
+    put(view, "reason", json_bytes(reason) ?: json_null());
+    put(view, "jobs", holder ? json_pack("[I]", (json_int_t)holder->job.id) : json_array());
+    put(view, "uids", holder ? json_pack("[I]", (json_int_t)holder->job.uid) : json_array());
+    put(view, "nodes", json_from_strings(&device->paths));
+    put(view, "attributes", attributes);
+    return view;
+}
