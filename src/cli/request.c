@@ -1,0 +1,95 @@
+#include "cli/request.h"
+
+#include "model/resource.h"
+
+#include <sys/param.h>
+
+enum {
+    FLAG_DEVICE = 256,
+    FLAG_WAIT_TIMEOUT
+};
+
+static const struct option new_job_flags[] = {
+    {"wait-timeout", required_argument, NULL, FLAG_WAIT_TIMEOUT},
+    {"queue", required_argument, NULL, 'q'},
+    {"output", required_argument, NULL, 'o'},
+#define NEW_JOB_ONLY 3
+    {"gpus", required_argument, NULL, 'g'},
+    {"cpus", required_argument, NULL, 'c'},
+    {"memory", required_argument, NULL, 'm'},
+    {"resources", required_argument, NULL, 'r'},
+    {"device", required_argument, NULL, FLAG_DEVICE},
+    {"time", required_argument, NULL, 't'},
+    {0},
+};
+
+void request_flags_done(struct request_flags *flags)
+{
+    buffer_clear(&flags->resources);
+    buffer_clear(&flags->devices);
+}
+
+static int add_amount(struct cli *cli, const char *flag, const char *resource, struct request_flags *flags)
+{
+    uint64_t unused;
+    int r = (strcmp(resource, RESOURCE_MEMORY) == 0 ? parse_memory : parse_count)(optarg, &unused, &cli->err);
+    if (r < 0)
+        return error_wrap(&cli->err, r, "%s", flag);
+
+    buffer_printf(&flags->resources, "%s=%s,", resource, optarg);
+    return 0;
+}
+
+static int read_flag(struct cli *cli, int flag, struct request_flags *flags)
+{
+    struct allot_request *request = &flags->request;
+    int r = 0;
+
+    switch (flag) {
+    case 'g':
+        return add_amount(cli, "--gpus", RESOURCE_GPU, flags);
+    case 'c':
+        return add_amount(cli, "--cpus", RESOURCE_VCORES, flags);
+    case 'm':
+        return add_amount(cli, "--memory", RESOURCE_MEMORY, flags);
+    case 'r':
+        buffer_printf(&flags->resources, "%s,", optarg);
+        break;
+    case FLAG_DEVICE:
+        buffer_printf(&flags->devices, "%s,", optarg);
+        break;
+    case 't':
+        flags->has_time_limit = true;
+        return cli_read_duration(cli, "--time", &request->time_limit_usec);
+    case FLAG_WAIT_TIMEOUT:
+        r = cli_read_duration(cli, "--wait-timeout", &request->wait_timeout_usec);
+        request->wait_timeout_usec = MAX(request->wait_timeout_usec, 1);
+        break;
+    case 'q':
+        request->queue = optarg;
+        break;
+    default:
+        request->output = optarg;
+    }
+    return r;
+}
+
+int request_flags_read(struct cli *cli, bool is_new_job, struct request_flags *flags)
+{
+    /* The "+" leaves a command's own flags alone even when there is no "--" before it. */
+    const char *short_flags = is_new_job ? "+:g:c:m:r:t:q:o:" : ":g:c:m:r:t:";
+
+    flags->request = (struct allot_request)ALLOT_REQUEST_INIT;
+    for (int flag;
+         (flag = cli_next_flag(cli, short_flags, new_job_flags + (is_new_job ? 0 : NEW_JOB_ONLY))) != -1;) {
+        int r = read_flag(cli, flag, flags);
+        if (r < 0)
+            return r;
+    }
+    flags->request.resources = flags->resources.data;
+    flags->request.devices = flags->devices.data;
+    if (!is_new_job)
+        return 0;
+    flags->request.argv = cli->argv + optind;
+    return cli_expect_arguments(cli, 1, -1, "a command to run");
+}
