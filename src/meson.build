@@ -24,11 +24,13 @@ policy = declare_dependency(
   dependencies: model,
   link_with: static_library('policy', 'ledger/ledger.c', 'sched/explain.c', 'sched/queue.c', dependencies: model))
 
+# Each program links jansson itself, in its own way.
+jansson_headers = jansson.partial_dependency(compile_args: true, includes: true)
 protocol = declare_dependency(
-  dependencies: [model, jansson],
+  dependencies: [model, jansson_headers],
   link_with: static_library('protocol',
     'protocol/errors.c', 'protocol/json.c', 'protocol/stream.c',
-    dependencies: [model, jansson]))
+    dependencies: [model, jansson_headers]))
 
 isolate = declare_dependency(
   dependencies: model,
@@ -40,25 +42,35 @@ client = static_library('client',
   'client/client.c', 'client/convert.c', 'client/foreground.c', 'client/jobs.c',
   dependencies: protocol)
 
-liballot = shared_library('allot', link_whole: client, dependencies: protocol, version: '1.0.0', install: true)
+liballot = shared_library('allot', link_whole: client, dependencies: [protocol, jansson],
+  version: '1.0.0', install: true)
 import('pkgconfig').generate(
   name: 'allot', description: 'Run jobs on a machine\'s devices, or hold devices, through allot',
   libraries: ['-L${libdir}', '-lallot'])
 install_headers('../include/allot/allot.h', '../include/allot/error.h', '../include/allot/plugin.h', subdir: 'allot')
 install_data('protocol/io.allot.varlink', install_dir: get_option('datadir') / 'allot')
 
-executable('allot',
-  'cli/connect.c', 'cli/control.c', 'cli/jobs.c', 'cli/logs.c', 'cli/machine.c', 'cli/main.c', 'cli/request.c',
-  'cli/run.c', 'cli/table.c', 'cli/terminal.c',
-  link_with: client, dependencies: [protocol, smartcols], install: true, install_dir: 'bin')
+# The two programs that every job starts or forks are static, which sanitizers cannot be.
+is_static = get_option('static_programs') and get_option('b_sanitize') == 'none'
+quick_start = declare_dependency(link_args: is_static ? ['-static-pie'] : [])
 
-executable('allot-shim',
-  'shim/descendants.c', 'shim/launch.c', 'shim/main.c', 'shim/watch.c',
-  dependencies: isolate, install: true, install_dir: helper_dir)
+cli = static_library('cli',
+  'cli/cli.c', 'cli/connect.c', 'cli/control.c', 'cli/request.c', 'cli/run.c', 'cli/terminal.c',
+  link_with: client, dependencies: protocol)
+
+executable('allot', 'cli/front.c',
+  link_with: cli, dependencies: [protocol, dependency('jansson', static: is_static), quick_start],
+  pie: true, install: true, install_dir: 'bin')
+
+executable('allot-full', 'cli/jobs.c', 'cli/logs.c', 'cli/machine.c', 'cli/main.c', 'cli/table.c',
+  link_with: cli, dependencies: [protocol, jansson, smartcols], install: true, install_dir: helper_dir)
+
+executable('allot-shim', 'shim/descendants.c', 'shim/launch.c', 'shim/main.c', 'shim/watch.c',
+  dependencies: [isolate, quick_start], pie: true, install: true, install_dir: helper_dir)
 
 executable('allot-plugin-host',
   'plugin-host/collect.c', 'plugin-host/main.c',
-  dependencies: [protocol, dl], install: true, install_dir: helper_dir)
+  dependencies: [protocol, jansson, dl], install: true, install_dir: helper_dir)
 
 # The assembler includes this file unseen by the compiler, so its hash is what makes a change rebuild the daemon.
 interface_hash = import('fs').hash('protocol/io.allot.varlink', 'sha1')
@@ -75,4 +87,4 @@ executable('allotd',
   'daemon/turn.c', 'daemon/views.c',
   c_args: ['-DINTERFACE_FILE="@0@"'.format(meson.current_source_dir() / 'protocol/io.allot.varlink'),
            '-DINTERFACE_HASH=' + interface_hash],
-  dependencies: [policy, protocol, isolate, sqlite, systemd, yaml], install: true, install_dir: 'sbin')
+  dependencies: [policy, protocol, isolate, jansson, sqlite, systemd, yaml], install: true, install_dir: 'sbin')

@@ -3,6 +3,7 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -58,7 +59,12 @@ int installed_path(const char *relative, char ret_path[PATH_MAX], struct allot_e
 
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
         return error_set(err, errno, "cannot find where allot is installed");
-    if (snprintf(ret_path, PATH_MAX, "%s/%s", dirname(dirname(program)), relative) >= PATH_MAX)
+
+    /* Programs are in bin/ or sbin/, or one level deeper in libexec/allot/. */
+    char *directory = dirname(program);
+    bool is_helper = strcmp(strrchr(directory, '/') ?: "", "/allot") == 0;
+    const char *prefix = dirname(is_helper ? dirname(directory) : directory);
+    if (snprintf(ret_path, PATH_MAX, "%s/%s", prefix, relative) >= PATH_MAX)
         return error_set(err, ENAMETOOLONG, "cannot use %s", relative);
     return 0;
 }

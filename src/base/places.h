@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 #define DAEMON_PROGRAM "sbin/allotd"
+#define FULL_CLIENT_PROGRAM "libexec/allot/allot-full"
 #define SHIM_PROGRAM "libexec/allot/allot-shim"
 #define PLUGIN_HOST_PROGRAM "libexec/allot/allot-plugin-host"
 #define PLUGIN_DIRECTORY "libexec/allot/plugins"
@@ -27,5 +28,5 @@ int places_of_user(struct places *ret_places, struct allot_error *err);
 /* True even while the system's daemon is down. */
 bool system_is_installed(void);
 
-/* A path under the prefix that the running program, from bin/ or sbin/, was installed in. */
+/* A path under the prefix that the running program was installed in. */
 int installed_path(const char *relative, char ret_path[PATH_MAX], struct allot_error *err);

@@ -24,6 +24,10 @@ extern const struct command command_run, command_submit, command_wait, command_c
     command_ps, command_show, command_why, command_logs, command_devices, command_drain, command_resume,
     command_info;
 
+/* Runs the command that `argv[1]` names, and returns the program's exit status. */
+int cli_main(const struct command *command, int argc, char **argv);
+void cli_print_help(const struct command *command);
+
 /* Like getopt_long, but -1 at the end only. It handles --help, and ends the program on a bad flag. */
 int cli_next_flag(struct cli *cli, const char *short_flags, const struct option *flags);
 /* For commands whose only flag is a switch or two. Sets the `flag` members. */

@@ -96,15 +96,23 @@ static void apply_limits(const struct launch *launch, const struct credentials *
     umask(credentials->umask);
 }
 
+static void drop_capabilities(const struct launch *launch, uint64_t bound)
+{
+    for (int capability = 0; capability < 64; capability++) {
+        int is_held = bound >> capability & 1 ? 0 : prctl(PR_CAPBSET_READ, capability);
+        if (is_held < 0)
+            return;
+        require(launch, !is_held || prctl(PR_CAPBSET_DROP, capability) == 0, "drop a capability");
+    }
+}
+
 static void become_submitter(const struct launch *launch, const struct credentials *credentials)
 {
     uid_t uid = credentials->uid, real, effective, saved;
     gid_t gid = credentials->gid;
 
     if (geteuid() == 0) {
-        for (int capability = 0; capability < 64; capability++)
-            if (!(credentials->capability_bound >> capability & 1) && prctl(PR_CAPBSET_READ, capability) == 1)
-                require(launch, prctl(PR_CAPBSET_DROP, capability) == 0, "drop a capability");
+        drop_capabilities(launch, credentials->capability_bound);
         require(launch, setgroups(credentials->n_groups, credentials->groups) == 0, "set the job's groups");
         require(launch, setresgid(gid, gid, gid) == 0 && setresuid(uid, uid, uid) == 0,
                 "become the job's user");
@@ -133,6 +141,9 @@ __attribute__((noreturn)) static void become_job(const struct launch *launch, bo
     struct buffer parts[LAUNCH_PARTS];
     sigset_t none;
 
+    /* Were we to hang before exec, these would keep a dead shim looking alive. */
+    close(SHIM_DAEMON_FD);
+    close(SHIM_LISTEN_FD);
     take_standard_fds(launch);
     join_cgroups(launch, born_inside);
     map_parts(launch, parts);
