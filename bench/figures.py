@@ -1,0 +1,61 @@
+"""The table's rows, and the samples gathered for each."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable
+from enum import Enum
+
+KERNEL = "kernel's floor"
+
+
+class Row(Enum):
+    """In the table's order. {depth} and {burst} stand for the sizes of the run."""
+
+    BLOCKING = "Blocking one-GPU job, ms"
+    BLOCKING_P99 = "The same, 99th percentile, ms"
+    BURST = "{burst:,} jobs, one command each, per second"
+    HANDOVER = "Hand-over between instant jobs, ms"
+    HANDOVER_AFTER_WORK = "Hand-over between 10 ms jobs, ms"
+    SUBMIT_SHORT = "Submit with 0 to 9 waiting, ms"
+    SUBMIT_LONG = "Submit with {depth:,} waiting, ms"
+    CANCEL_SHORT = "Cancel with 1 to 10 waiting, ms"
+    CANCEL_LONG = "Cancel with {depth:,} waiting, ms"
+    LIST_LONG = "List {depth:,} waiting, ms"
+    RSS_IDLE = "Daemon's RSS when idle, MiB"
+    RSS_LONG = "Daemon's RSS with {depth:,} waiting, MiB"
+    PSS_IDLE = "PSS of all its processes when idle, MiB"
+    PSS_LONG = "PSS of all its processes with {depth:,} waiting, MiB"
+    SHOW_SHORT = "`show` with 10 waiting, ms"
+    SHOW_LONG = "`show` with {depth:,} waiting, ms"
+    WHY_SHORT = "`why` with 10 waiting, ms"
+    WHY_LONG = "`why` with {depth:,} waiting, ms"
+    DEVICES_SHORT = "`devices` with 10 waiting, ms"
+    DEVICES_LONG = "`devices` with {depth:,} waiting, ms"
+    RESTART_LONG = "Restart after `kill -9` with {depth:,} waiting, ms"
+    LIBRARY_RUN = "Blocking one-GPU job through liballot, ms"
+    VARLINK_RUN = "Submit and Wait over raw Varlink, ms"
+    LIBRARY_BURST = "{burst:,} jobs through liballot, per second"
+    LIBRARY_LEASE = "Acquire and release through liballot, per second"
+    FLOOR_SPAWN = "Spawn the job and wait, ms"
+    FLOOR_CONFINED = "The same in a new cgroup with a device filter, ms"
+    FLOOR_SYNC = "Overwrite 4 KiB and `fdatasync`, ms"
+
+
+class Figures:
+    def __init__(self) -> None:
+        self._samples: dict[tuple[Row, str], list[float]] = defaultdict(list)
+
+    def add(self, row: Row, system: str, samples: Iterable[float]) -> None:
+        self._samples[row, system].extend(samples)
+
+    def systems(self) -> list[str]:
+        return list(dict.fromkeys(system for _, system in self._samples))
+
+    def value(self, row: Row, system: str) -> float | None:
+        samples = sorted(self._samples.get((row, system), ()))
+        if not samples:
+            return None
+        if row is Row.BLOCKING_P99:
+            return samples[math.ceil(0.99 * len(samples)) - 1]
+        return statistics.median(samples)

@@ -1,0 +1,24 @@
+"""How much work a measure does, and in what order the systems take their turns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+Contender = TypeVar("Contender")
+
+
+@dataclass(frozen=True)
+class Plan:
+    rounds: int
+    repeats: int
+    burst: int
+    depth: int
+
+    def turns(self, contenders: Sequence[Contender], per_round: int = 1) -> Iterator[Contender]:
+        """A, B, B, A, A, B...: noise and drift hit all alike, and none always follows the same one."""
+        for turn in range(self.rounds * per_round):
+            yield from reversed(contenders) if turn % 2 else contenders
+
+
+FULL = Plan(rounds=3, repeats=50, burst=1000, depth=10_000)
+QUICK = Plan(rounds=1, repeats=4, burst=20, depth=50)

@@ -1,0 +1,84 @@
+"""Writes the figures, and how they stand against allot's targets, as Markdown."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from figures import Figures, Row
+from measures.plan import Plan
+from systems.allot import Allot
+from systems.slurm import Slurm
+from systems.task_spooler import TaskSpooler
+
+
+class Target(NamedTuple):
+    """A bound on allot's figure in a row, which is first divided by the baseline's if there is one."""
+
+    title: str
+    row: Row
+    baseline: tuple[Row, str] | None
+    bound: float
+    at_least: bool = False
+
+
+def _against(peer: str, title: str, row: Row, bound: float, at_least: bool = False) -> Target:
+    return Target(f"{title}, allot / {peer}", row, (row, peer), bound, at_least)
+
+
+_TARGETS = (
+    _against(TaskSpooler.name, "Blocking job", Row.BLOCKING, 1.7),
+    _against(Slurm.name, "Blocking job", Row.BLOCKING, 1 / 20),
+    _against(TaskSpooler.name, "Jobs per second", Row.BURST, 0.7, at_least=True),
+    _against(TaskSpooler.name, "Hand-over between instant jobs", Row.HANDOVER, 1.2),
+    _against(TaskSpooler.name, "Hand-over between 10 ms jobs", Row.HANDOVER_AFTER_WORK, 1.2),
+    # Two equal costs would miss a bound of exactly 1 in half of all runs.
+    Target(
+        "Submit with {depth:,} waiting / with none (no slower, give or take 5% of noise)",
+        Row.SUBMIT_LONG,
+        (Row.SUBMIT_SHORT, Allot.name),
+        1.05,
+    ),
+    Target(Row.RSS_LONG.value, Row.RSS_LONG, None, 20),
+)
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return ""
+    decimals = 0 if value >= 100 else 1 if value >= 10 else 2 if value >= 0.1 else 3
+    return f"{value:,.{decimals}f}"
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]], plan: Plan) -> str:
+    lines = [[title.format(depth=plan.depth, burst=plan.burst), *cells] for title, *cells in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * widths[0], *(":".rjust(width, "-") for width in widths[1:])])
+    return "\n".join(
+        f"| {' | '.join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])} |"
+        for title, *cells in lines
+    )
+
+
+def _figure_rows(figures: Figures) -> Iterator[list[str]]:
+    for row in Row:
+        cells = [_number(figures.value(row, system)) for system in figures.systems()]
+        if any(cells):
+            yield [row.value, *cells]
+
+
+def _target_rows(figures: Figures) -> Iterator[list[str]]:
+    for target in _TARGETS:
+        own = figures.value(target.row, Allot.name)
+        baseline = figures.value(*target.baseline) if target.baseline else 1
+        if own is None or baseline is None:
+            continue
+        value = own / baseline
+        met = value >= target.bound if target.at_least else value <= target.bound
+        bound = f"at {'least' if target.at_least else 'most'} {target.bound:g}"
+        yield [target.title, _number(value), bound, "met" if met else "missed"]
+
+
+def report(figures: Figures, plan: Plan) -> str:
+    tables = [_table(["Medians", *figures.systems()], list(_figure_rows(figures)), plan)]
+    if targets := list(_target_rows(figures)):
+        tables.append(_table(["Target", "Measured", "Wanted", "Result"], targets, plan))
+    return "\n\n".join(tables)

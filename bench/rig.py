@@ -1,0 +1,27 @@
+"""What the benchmark borrows from the end-to-end tests, and how it stops when a result cannot be trusted."""
+
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/e2e"))
+
+from harness import (  # type: ignore[import-not-found]  # noqa: E402
+    BUILD,
+    STANDIN_MAJOR,
+    Machine,
+    eventually,
+    make_node,
+)
+
+__all__ = ["BUILD", "STANDIN_MAJOR", "Machine", "eventually", "make_node"]
+
+Command = list[str]
+
+
+class BenchError(Exception):
+    """A system did not do the work that was being timed."""
+
+
+def require(condition: object, complaint: str) -> None:
+    if not condition:
+        raise BenchError(complaint)

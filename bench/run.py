@@ -1,0 +1,114 @@
+#!/usr/bin/env python3
+"""Measures allot beside task-spooler, Slurm and the kernel's floor, and prints Markdown tables.
+
+It fails if a job did not run or was not confined, and never because of a time. It runs as root (through
+sudo if need be), and measures the tree installed in $ALLOT_BUILD/stage (by default build/release/stage).
+"""
+
+import argparse
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+
+from figures import Figures
+from measures.backlog import backlog
+from measures.floor import floor
+from measures.jobs import blocking, burst, handover
+from measures.library import library
+from measures.plan import FULL, QUICK, Plan
+from report import report
+from rig import BUILD, BenchError, require
+from systems.allot import Allot
+from systems.slurm import Slurm
+from systems.system import System
+from systems.task_spooler import TaskSpooler
+from timing import build_programs
+
+SYSTEMS: dict[str, type[System]] = {Allot.name: Allot, TaskSpooler.name: TaskSpooler, Slurm.name: Slurm}
+SYSTEM_MEASURES = {measure.__name__: measure for measure in (blocking, burst, handover, backlog, library)}
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def some_of(known: Iterable[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        if unknown := set(text.split(",")) - set(known):
+            raise argparse.ArgumentTypeError(f"{unknown.pop()!r} is not one of {', '.join(known)}")
+        return [name for name in known if name in text.split(",")]
+
+    return parse
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for option, known in (("--systems", [*SYSTEMS]), ("--measures", [*SYSTEM_MEASURES, "floor"])):
+        parser.add_argument(option, type=some_of(known), default=known, help=f"some of {','.join(known)}")
+    parser.add_argument("--rounds", type=int, help=f"more are steadier (default {FULL.rounds})")
+    parser.add_argument("--quick", action="store_true", help="a smoke test, whose figures mean little")
+    options = parser.parse_args()
+    if options.rounds is not None and options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return options
+
+
+def become_root() -> None:
+    if os.geteuid() != 0:
+        require(shutil.which("sudo"), "it needs root, for device nodes and cgroups")
+        os.execvp("sudo", ["sudo", "env", f"ALLOT_BUILD={BUILD}", sys.executable, "-B", *sys.argv])
+
+
+def stop(number: int, _frame: object) -> None:
+    """Unwinds through every cleanup, which a second Ctrl-C must not cut short."""
+    for each in STOP_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    sys.exit(128 + number)
+
+
+def measure(names: list[str], kinds: list[type[System]], plan: Plan, figures: Figures) -> None:
+    # A slow system runs afterwards and alone, since its background work would disturb the others.
+    groups = (
+        ([kind for kind in kinds if not kind.is_slow], plan),
+        ([kind for kind in kinds if kind.is_slow], replace(plan, rounds=1)),
+    )
+    for group, group_plan in groups:
+        for name in names:
+            if group and name in SYSTEM_MEASURES and (name != "library" or Allot in group):
+                print(f"{name}: {', '.join(kind.name for kind in group)}", file=sys.stderr)
+                with ExitStack() as cleanup:
+                    SYSTEM_MEASURES[name](group, group_plan, figures, cleanup)
+    if "floor" in names:
+        with ExitStack() as cleanup:
+            floor(plan, figures, cleanup)
+
+
+def main() -> None:
+    options = parse_options()
+    plan = QUICK if options.quick else FULL
+    plan = replace(plan, rounds=options.rounds or plan.rounds)
+    kinds = [SYSTEMS[name] for name in options.systems]
+
+    # Before becoming root, so that the build folder stays its owner's.
+    build_programs()
+    become_root()
+    for kind in kinds:
+        for tool in kind.needs:
+            require(shutil.which(tool), f"no {tool}: run bench/install-peers, or leave out {kind.name}")
+    for each in STOP_SIGNALS:
+        signal.signal(each, stop)
+    figures = Figures()
+    try:
+        measure(options.measures, kinds, plan, figures)
+    finally:
+        # A peer that cannot start here should not cost the figures taken before it.
+        if figures.systems():
+            print(report(figures, plan))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BenchError as error:
+        sys.exit(f"bench: {error}")
