@@ -1,10 +1,12 @@
 #include "isolate/cgroup.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/file.h"
 
 #include <fcntl.h>
 #include <linux/sched.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/syscall.h>
 
@@ -22,6 +24,17 @@ bool cgroup_is_populated(int events_fd)
     if (pread(events_fd, text, sizeof text - 1, 0) < 0)
         return errno != ENODEV;
     return !text_field(text, "populated 0");
+}
+
+bool cgroup_await_empty(int cgroup_fd, uint64_t patience_usec)
+{
+    auto_close int events_fd = cgroup_open_events(cgroup_fd);
+    uint64_t deadline = steady_usec() + patience_usec;
+
+    while (events_fd >= 0 && cgroup_is_populated(events_fd))
+        if (poll(&(struct pollfd){events_fd, POLLPRI}, 1, poll_timeout(deadline)) == 0)
+            return false;
+    return true;
 }
 
 int cgroup_list_processes(int cgroup_fd, struct buffer *pids)

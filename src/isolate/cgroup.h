@@ -3,12 +3,16 @@
 
 #include "base/buffer.h"
 
+#include <stdint.h>
 #include <sys/types.h>
 
 /* Polls with POLLPRI when the cgroup empties. Returns the descriptor or a negative errno. */
 int cgroup_open_events(int cgroup_fd);
 /* Reading also clears the poll. A cgroup that has been removed is empty. */
 bool cgroup_is_populated(int events_fd);
+
+/* Blocks until it is empty, or the time is up. Returns whether it is empty. */
+bool cgroup_await_empty(int cgroup_fd, uint64_t patience_usec);
 
 /* Appends pid_t values. Works on v1 too. */
 int cgroup_list_processes(int cgroup_fd, struct buffer *pids);

@@ -8,7 +8,6 @@
 #include "isolate/job_cgroup.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -166,10 +165,16 @@ void tree_list_jobs(const struct tree *tree, struct buffer *ids)
     }
 }
 
-bool tree_has_running_jobs(const struct tree *tree)
+static int open_unified(const struct tree *tree)
 {
     const char *path = tree->paths[HIERARCHY_UNIFIED];
-    auto_close int fd = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+
+    return path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+}
+
+bool tree_has_running_jobs(const struct tree *tree)
+{
+    auto_close int fd = open_unified(tree);
     auto_buffer struct buffer ids = {0};
 
     tree_list_jobs(tree, &ids);
@@ -179,23 +184,14 @@ bool tree_has_running_jobs(const struct tree *tree)
     return false;
 }
 
-static void kill_and_wait(const char *path)
-{
-    auto_close int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    auto_close int events_fd = fd < 0 ? -1 : cgroup_open_events(fd);
-    if (events_fd < 0)
-        return;
-
-    uint64_t deadline = steady_usec() + DESTROY_WAIT_USEC;
-    cgroup_signal(fd, SIGKILL);
-    while (cgroup_is_populated(events_fd) && steady_usec() < deadline)
-        poll(&(struct pollfd){events_fd, POLLPRI}, 1, poll_timeout(deadline));
-}
-
 int tree_destroy(const struct tree *tree, struct allot_error *err)
 {
-    if (tree->paths[HIERARCHY_UNIFIED])
-        kill_and_wait(tree->paths[HIERARCHY_UNIFIED]);
+    auto_close int fd = open_unified(tree);
+
+    if (fd >= 0) {
+        cgroup_signal(fd, SIGKILL);
+        cgroup_await_empty(fd, DESTROY_WAIT_USEC);
+    }
 
     for (int i = 0; i < HIERARCHIES; i++) {
         int r = tree->paths[i] ? cgroup_remove(AT_FDCWD, tree->paths[i]) : 0;

@@ -136,7 +136,7 @@ static void redirect_output(const struct launch *launch, const char *path)
         give_up(launch, ALLOT_EXIT_FAILURE, "cannot write to %s: %s", path, strerror(errno));
 }
 
-__attribute__((noreturn)) static void become_job(const struct launch *launch, bool born_inside)
+__attribute__((noreturn)) static void become_job(const struct launch *launch, bool born_inside, int gate_fd)
 {
     struct buffer parts[LAUNCH_PARTS];
     sigset_t none;
@@ -158,6 +158,8 @@ __attribute__((noreturn)) static void become_job(const struct launch *launch, bo
      * last. */
     if (launch->fds[SHIM_FD_CGROUP] < 0)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (read(gate_fd, &(char){0}, 1) != 1)
+        _exit(EXIT_SUCCESS);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
 
@@ -176,20 +178,28 @@ __attribute__((noreturn)) static void become_job(const struct launch *launch, bo
             strerror(errno));
 }
 
-pid_t launch_start(const struct launch *launch)
+pid_t launch_start(const struct launch *launch, int *ret_gate_fd)
 {
     /* With 0 this never takes a terminal that some session already has. */
     if (launch->terminal && ioctl(launch->stdio[STDIN_FILENO], TIOCSCTTY, 0) < 0)
         return -errno;
 
+    int gate[2];
+    if (pipe2(gate, O_CLOEXEC) < 0)
+        return -errno;
+    auto_close int child_end = gate[0], our_end = gate[1];
+
     bool inside;
     pid_t pid = cgroup_fork(launch->fds[SHIM_FD_CGROUP], &inside);
     if (pid < 0)
         return -errno;
-    if (pid == 0)
-        become_job(launch, inside);
+    if (pid == 0) {
+        close_fd(&our_end);
+        become_job(launch, inside, child_end);
+    }
 
     /* The child does this too; whichever is first, the group exists before a signal is sent to it. */
     setpgid(pid, pid);
+    *ret_gate_fd = take_fd(&our_end);
     return pid;
 }

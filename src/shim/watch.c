@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/socket.h"
 #include "isolate/cgroup.h"
 #include "protocol/lifeline.h"
@@ -23,6 +24,7 @@ void watch_init(struct watch *watch, char *shared_failure)
 {
     *watch = (struct watch){
         .launch = {.stdio = {-1, -1, -1}, .failure = shared_failure},
+        .gate_fd = -1,
         .events_fd = -1,
         .term_at_usec = USEC_NEVER,
         .kill_at_usec = USEC_NEVER,
@@ -37,6 +39,7 @@ void watch_reset(struct watch *watch)
 {
     close_fds(watch->launch.fds, SHIM_FDS);
     close_fds(watch->launch.stdio, 3);
+    close_fd(&watch->gate_fd);
     close_fd(&watch->events_fd);
     watch_init(watch, watch->launch.failure);
 }
@@ -80,6 +83,7 @@ static void stop(struct watch *watch, enum shim_ending ending, uint64_t grace_us
         return;
 
     note_ending(watch, ending);
+    close_fd(&watch->gate_fd);
     watch->term_at_usec = steady_usec();
     watch->kill_at_usec = MIN(watch->kill_at_usec, watch->term_at_usec + grace_usec);
     if (watch->phase == WATCH_PREPARED)
@@ -135,8 +139,7 @@ static bool awaits_stdio(const struct watch *watch)
 
 int watch_lifeline_to_poll(const struct watch *watch)
 {
-    /* In between, signals wait in the socket for a process to send them to. */
-    return awaits_stdio(watch) || watch->phase == WATCH_RUNNING ? watch->launch.fds[SHIM_FD_LIFELINE] : -1;
+    return watch->phase == WATCH_ENDED ? -1 : watch->launch.fds[SHIM_FD_LIFELINE];
 }
 
 static void signal_all(const struct watch *watch, int number)
@@ -171,7 +174,7 @@ void watch_read_lifeline(struct watch *watch)
 
 static void start(struct watch *watch)
 {
-    pid_t pid = launch_start(&watch->launch);
+    pid_t pid = launch_start(&watch->launch, &watch->gate_fd);
 
     /* Held here, a pipe would not close when the job closes it. */
     close_fds(watch->launch.stdio, 3);
@@ -252,8 +255,12 @@ static uint64_t send_due_signals(struct watch *watch)
 
 uint64_t watch_advance(struct watch *watch)
 {
-    if (watch->phase == WATCH_PREPARED && watch->may_start && !awaits_stdio(watch))
+    if (watch->phase == WATCH_PREPARED && !awaits_stdio(watch))
         start(watch);
+    if (watch->may_start && watch->gate_fd >= 0) {
+        fd_write_all(watch->gate_fd, "", 1);
+        close_fd(&watch->gate_fd);
+    }
     if (watch->phase == WATCH_RUNNING && !has_processes(watch))
         finish(watch, true);
     if (steady_usec() >= time_limit_deadline(watch))

@@ -5,7 +5,7 @@
 
 enum watch_phase {
     WATCH_IDLE,
-    WATCH_PREPARED, /* until GO has come, and the client's descriptors if it has a client */
+    WATCH_PREPARED, /* it has no process yet */
     WATCH_RUNNING,
     WATCH_ENDED, /* the report is complete */
 };
@@ -15,6 +15,7 @@ struct watch {
     struct launch launch;
     struct shim_report report;
     bool may_start;
+    int gate_fd;   /* while the process is held back */
     pid_t pid;     /* the main process, while it lives */
     int events_fd; /* only for an adopted job, whose processes are not our children */
 
