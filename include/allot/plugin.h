@@ -26,8 +26,8 @@ extern "C" {
 
 struct allot_host {
     uint32_t size;
-    /* Non-zero when the kernel hides from each job the devices that it does not hold. */
-    int confined;
+    /* Non-zero unless isolation is advisory. */
+    int enforced;
     /* Relative paths in options start here. */
     const char *config_dir;
 
@@ -55,7 +55,8 @@ struct allot_registry {
     /* Names the resource that the plugin's devices count as, such as "gpu". Required. */
     void (*set_resource)(struct allot_registry *registry, const char *name);
     /* Denies these numbers to every job that was not granted them, discovered or not. It is what keeps
-     * devices closed while the driver is not answering, and when one is plugged in. */
+     * devices closed while the driver is not answering, and when one is plugged in. With no guard, no job at
+     * all starts until the first discovery ends. */
     void (*guard)(struct allot_registry *registry, char type, uint32_t major, uint32_t first_minor,
                   uint32_t last_minor);
 };
@@ -105,6 +106,8 @@ struct allot_grant {
     uint32_t uid;
     const char *const *ids; /* in discovery order */
     size_t n_ids;
+    /* Non-zero if the kernel hides all other devices from the job; not so for a lease, or without root. */
+    int confined;
 };
 
 struct allot_plugin {

@@ -41,7 +41,7 @@ int environment_set(const struct allot_host *host, const struct allot_grant *gra
 {
     /* CUDA numbers only the GPUs that it can open, so a confined job's are always 0 to n-1. That suits
      * programs which parse the variable as integers. Unconfined, only UUIDs name the right GPUs for sure. */
-    char *cuda_list = list_gpus(grant, host->confined ? BY_POSITION : BY_UUID);
+    char *cuda_list = list_gpus(grant, grant->confined ? BY_POSITION : BY_UUID);
     char *uuids = list_gpus(grant, BY_UUID);
     int r = 0;
 
@@ -51,7 +51,7 @@ int environment_set(const struct allot_host *host, const struct allot_grant *gra
         /* A container may be set up outside the job's cgroup, where positions mean other GPUs. */
         spec->set_env(spec, "NVIDIA_VISIBLE_DEVICES", grant->n_ids > 0 ? uuids : "void");
         /* CUDA's default is fastest first; in PCI order, its device i is the i-th UUID. */
-        if (host->confined && grant->n_ids > 0)
+        if (grant->confined && grant->n_ids > 0)
             spec->set_env(spec, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
     } else {
         r = host->fail(err, ENOMEM, "out of memory");

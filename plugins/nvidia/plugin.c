@@ -57,7 +57,7 @@ static int nvidia_discover(void *state, struct allot_device_sink *sink, struct a
     if (r < 0)
         return r;
     for (unsigned i = 0; i < inventory->n_gpus; i++)
-        report_gpu(&inventory->gpus[i], i, &nvidia->settings, nvidia->host->confined, sink);
+        report_gpu(&inventory->gpus[i], i, &nvidia->settings, nvidia->host->enforced, sink);
     return 0;
 }
 

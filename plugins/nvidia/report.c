@@ -70,7 +70,7 @@ static void add_drm_nodes(struct report *report, const char *pci_address, const 
                  nodes[i].name);
 }
 
-void report_gpu(const struct gpu *gpu, unsigned index, const struct settings *settings, bool confined,
+void report_gpu(const struct gpu *gpu, unsigned index, const struct settings *settings, bool enforced,
                 struct allot_device_sink *sink)
 {
     const struct gpu_facts *facts = &gpu->facts;
@@ -89,7 +89,7 @@ void report_gpu(const struct gpu *gpu, unsigned index, const struct settings *se
     };
     if (!report.device.fault && !facts->uuid[0])
         report.device.fault = "NVML gives it no UUID and minor number of its own";
-    if (!report.device.fault && !facts->has_minor && confined)
+    if (!report.device.fault && !facts->has_minor && enforced)
         report.device.fault = "it has no node of its own, so other jobs cannot be kept from it";
 
     if (facts->has_minor)

@@ -4,5 +4,5 @@
 #include "inventory.h"
 #include "settings.h"
 
-void report_gpu(const struct gpu *gpu, unsigned index, const struct settings *settings, bool confined,
+void report_gpu(const struct gpu *gpu, unsigned index, const struct settings *settings, bool enforced,
                 struct allot_device_sink *sink);

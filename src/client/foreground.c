@@ -26,14 +26,14 @@ static int send_call(struct foreground *run, struct allot_error *err)
     return client_send(run->client, run->call, err);
 }
 
-static int give_stdio(struct foreground *run, struct allot_error *err)
+static int give_stdio(struct foreground *run, uint32_t asker, struct allot_error *err)
 {
     int stdio[3] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
     int r = run->hooks.on_starting ? run->hooks.on_starting(run, stdio, err) : 0;
     if (r < 0)
         return r;
 
-    struct lifeline_message message = {LIFELINE_STDIO, r};
+    struct lifeline_message message = {LIFELINE_STDIO, r, .asker = asker};
     ssize_t sent = socket_send(run->lifeline_fd, &message, sizeof message, stdio, 3, 0);
     run->has_started = true;
     return sent < 0 ? error_set(err, (int)sent, "cannot pass standard input and output to the job") : 0;
@@ -56,7 +56,7 @@ static int read_lifeline(struct foreground *run, struct allot_error *err)
 
     socket_receive(run->lifeline_fd, &message, sizeof message, NULL, 0, MSG_DONTWAIT);
     if (message.kind == LIFELINE_WANT_STDIO)
-        return give_stdio(run, err);
+        return give_stdio(run, message.asker, err);
     if (message.kind == LIFELINE_ENDED && message.state <= ALLOT_LOST)
         return conclude(run, message.job_id, (enum allot_state)message.state, message.value, "", err);
     if (message.kind == LIFELINE_SUSPENDED && run->hooks.on_suspended)

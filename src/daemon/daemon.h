@@ -72,7 +72,6 @@ struct server {
 
 struct shim_pool {
     char program[PATH_MAX];
-    char *directory;
     char *cgroup_procs; /* where a new shim moves itself, or NULL */
     struct shim *idle;
     struct shim *finished; /* whose reports are not saved yet */

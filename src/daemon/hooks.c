@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
+#include "daemon/lifecycle.h"
 #include "daemon/plugin.h"
 #include "ledger/ledger.h"
 
@@ -83,8 +84,10 @@ static void call_plugin(struct hook_part *part, const char *method, const struct
     const struct job *job = &part->run->live->job;
 
     plugin_call(part->plugin,
-                json_pack("{s:s, s:I, s:I, s:o, s:I}", "method", method, "job", (json_int_t)job->id, "uid",
-                          (json_int_t)job->uid, "ids", json_from_strings(ids), "count", (json_int_t)count),
+                json_pack("{s:s, s:I, s:I, s:o, s:I, s:b}", "method", method, "job", (json_int_t)job->id,
+                          "uid", (json_int_t)job->uid, "ids", json_from_strings(ids), "count",
+                          (json_int_t)count, "confined",
+                          part->run->live->daemon->enforced && job->kind != JOB_LEASE),
                 handle, part);
 }
 
@@ -213,10 +216,15 @@ static void on_released(const json_t *reply, const char *problem, void *userdata
     end_part(part);
 }
 
-void hooks_release(struct live_job *live, const struct buffer *ids, hook_handler *handle)
+static void on_all_released(struct live_job *live, const struct hook_result *result, void *userdata)
+{
+    lifecycle_settle(live);
+}
+
+void hooks_release(struct live_job *live, const struct buffer *ids)
 {
     struct daemon *daemon = live->daemon;
-    struct hook_run *run = begin_run(live, handle, NULL);
+    struct hook_run *run = begin_run(live, on_all_released, NULL);
     struct hook_part *parts[PLUGINS_MAX + 1];
     size_t n_parts = daemon->n_plugins + 1;
 

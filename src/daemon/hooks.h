@@ -17,5 +17,6 @@ typedef void hook_handler(struct live_job *live, const struct hook_result *resul
 void hooks_allocate(struct live_job *live, const struct buffer *ids, const struct buffer *pins,
                     hook_handler *handle, void *userdata);
 
-/* Gives each device back once its plugin has let it go. One whose plugin fails to is drained. */
-void hooks_release(struct live_job *live, const struct buffer *ids, hook_handler *handle);
+/* Gives each device back once its plugin has let it go, then settles the job. A device whose plugin fails to
+ * is drained. */
+void hooks_release(struct live_job *live, const struct buffer *ids);

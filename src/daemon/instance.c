@@ -11,7 +11,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/random.h>
+#include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
 static const char *const path_settings[HIERARCHIES] = {"cgroup", "cgroup-memory", "cgroup-cpu"};
@@ -35,6 +35,37 @@ static int take_lock(struct daemon *daemon, struct allot_error *err)
                      daemon->state_directory);
 }
 
+/* The same for as long as the directory lasts, even if it is moved, and different for a copy of it. */
+static char *instance_name(const char *state_directory)
+{
+    struct statx status = {0};
+
+    statx(AT_FDCWD, state_directory, 0, STATX_INO | STATX_BTIME, &status);
+    return must_format("allot-%" PRIx32 "%02" PRIx32 "-%" PRIx64 "-%" PRIx32, status.stx_dev_major,
+                       status.stx_dev_minor, (uint64_t)status.stx_ino, status.stx_btime.tv_nsec);
+}
+
+static int open_store(struct daemon *daemon, struct allot_error *err)
+{
+    auto_free char *path = must_format("%s/" STORE_FILE, daemon->state_directory);
+    auto_free char *name = instance_name(daemon->state_directory);
+    struct stat status;
+
+    if ((stat(path, &status) < 0 || status.st_size == 0) && shims_any_alive(daemon->state_directory))
+        return error_say(
+            err, EBUSY, "%s is missing or empty, but its jobs are still running; restore it, or let them end",
+            path);
+
+    int r = store_open(daemon->state_directory, &daemon->store, err);
+    for (int i = 0; r == 0 && i < HIERARCHIES; i++) {
+        auto_free char *cgroup = store_setting(daemon->store, path_settings[i]);
+
+        if (cgroup && strcmp(basename(cgroup), name) == 0)
+            daemon->tree.paths[i] = take_pointer(&cgroup);
+    }
+    return r;
+}
+
 int instance_open(struct daemon *daemon, const char *state_directory, struct allot_error *err)
 {
     /* Users may pass through to their own logs, and list nothing. */
@@ -50,14 +81,11 @@ int instance_open(struct daemon *daemon, const char *state_directory, struct all
     if (r < 0 || (daemon->logs_fd = open(logs, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         return error_set(err, r < 0 ? r : errno, "cannot create %s", logs);
 
-    r = store_open(daemon->state_directory, &daemon->store, err);
-    for (int i = 0; r == 0 && i < HIERARCHIES; i++)
-        daemon->tree.paths[i] = store_setting(daemon->store, path_settings[i]);
-    return r;
+    return open_store(daemon, err);
 }
 
 /* Returns the pid of the idle process that keeps the scope alive, or 0 if jobs must do without a scope. */
-static pid_t start_scope(struct daemon *daemon, const char *name)
+static pid_t start_scope(struct daemon *daemon)
 {
     struct allot_error err;
     pid_t keeper = 0;
@@ -66,7 +94,7 @@ static pid_t start_scope(struct daemon *daemon, const char *name)
         return 0;
     if (spawn_helper((char *[]){daemon->shims.program, "--keep-scope", NULL}, environ, -1, NULL, 0, &keeper,
                      &err) == 0 &&
-        scope_start(name, keeper, &err) == 0)
+        scope_start(keeper, &err) == 0)
         return keeper;
 
     log_line("%s; jobs will be in the daemon's own cgroup", err.message);
@@ -86,11 +114,8 @@ static int open_tree(struct daemon *daemon, struct allot_error *err)
     if (tree_destroy(tree, err) < 0)
         log_line("%s", err->message);
 
-    uint32_t random;
-    if (getrandom(&random, sizeof random, GRND_INSECURE) < 0)
-        return error_set(err, errno, "cannot name the cgroup");
-    auto_free char *name = must_format("allot-%08" PRIx32, random);
-    pid_t keeper = start_scope(daemon, name);
+    auto_free char *name = instance_name(daemon->state_directory);
+    pid_t keeper = start_scope(daemon);
 
     /* Saved before they exist, so that no crash leaves cgroups that nothing knows of. */
     int r = tree_locate(tree, keeper ?: getpid(), name, err);
@@ -118,6 +143,8 @@ int instance_isolate(struct daemon *daemon, struct allot_error *err)
     }
 
     int r = open_tree(daemon, err);
+    if (r == -EIO)
+        return r;
     if (r < 0 && (!daemon->is_private || tree_has_running_jobs(tree)))
         return error_wrap(err, r, "cannot isolate jobs (to run without that, set 'isolation: advisory')");
     if (r < 0) {

@@ -218,8 +218,10 @@ static void on_plugin_news(struct plugin *plugin, const json_t *devices, void *u
     } else if (plugin->state == PLUGIN_FAILED) {
         size_t known = lose_sight_of_devices(daemon, plugin, plugin->problem);
 
-        if (!was_asked_for && (plugin->misconfigured || (plugin->no_hardware && known == 0)))
+        if (!was_asked_for && plugin->misconfigured)
             plugin_retire(plugin);
+        else if (!was_asked_for && plugin->no_hardware && known == 0)
+            plugin_doze(plugin);
     }
     if (daemon->stopping)
         return;

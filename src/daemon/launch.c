@@ -68,7 +68,8 @@ void launch_variables(const struct daemon *daemon, const struct job *job, struct
 
     add_unless_named(settings, &job->runtime_env);
     for (size_t i = 0; i < daemon->n_plugins; i++)
-        if (!holds_any_of(&daemon->machine, job, daemon->plugins[i]))
+        if (daemon->plugins[i]->state != PLUGIN_DORMANT &&
+            !holds_any_of(&daemon->machine, job, daemon->plugins[i]))
             add_unless_named(settings, &daemon->plugins[i]->idle_env);
 }
 

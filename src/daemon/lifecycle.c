@@ -74,11 +74,6 @@ static int on_settle_due(sd_event_source *source, uint64_t usec, void *userdata)
     return 0;
 }
 
-static void on_devices_released(struct live_job *live, const struct hook_result *result, void *userdata)
-{
-    lifecycle_settle(live);
-}
-
 void lifecycle_settle_later(struct live_job *live)
 {
     timer_set(live->daemon->event, &live->timer, SHORTAGE_PAUSE_USEC, on_settle_due, live);
@@ -102,7 +97,7 @@ void lifecycle_settle(struct live_job *live)
     daemon->should_schedule = true;
 
     if (live->job.held.size > 0) {
-        hooks_release(live, &live->job.held, on_devices_released);
+        hooks_release(live, &live->job.held);
     } else if (live->job.state == ALLOT_WAITING) {
         lifecycle_enqueue(live);
     } else {

@@ -93,7 +93,7 @@ int method_get_machine(struct connection *connection, json_t *parameters, struct
                                      (json_int_t)supply[i].total, "used", (json_int_t)supply[i].used));
     for (struct plugin *const *plugin = daemon->plugins; plugin < daemon->plugins + daemon->n_plugins;
          plugin++)
-        if ((*plugin)->state != PLUGIN_RETIRED)
+        if ((*plugin)->state < ELEMENTS(state_names))
             json_array_append_new(
                 plugins, json_pack("{s:o, s:s, s:o?}", "name", json_bytes((*plugin)->entry->key), "state",
                                    state_names[(*plugin)->state], "reason", json_bytes((*plugin)->problem)));

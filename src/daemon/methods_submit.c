@@ -14,6 +14,7 @@
 #include <sys/socket.h>
 #include <sys/statvfs.h>
 
+#define RESUMED (METHOD_LATER + 1)
 #define TOKEN_MAX_BYTES 64
 #define DEFAULT_PATH "PATH=/usr/local/bin:/usr/bin:/bin"
 
@@ -155,13 +156,18 @@ static void attach_caller(struct connection *connection, enum job_kind kind, uin
         lifecycle_enqueue(live);
 }
 
-/* Returns 1 if an earlier call made the job. */
+/* Returns RESUMED if an earlier call made the job. */
 static int resume_earlier_call(struct connection *connection, const struct submission *submission,
                                struct allot_error *err)
 {
     struct daemon *daemon = connection->daemon;
     auto_job struct job earlier = {0};
     uint64_t id = 0;
+
+    for (const struct live_job *live = daemon->unsaved; live; live = live->next_unsaved)
+        if (live->command && !live->discarded && live->job.uid == connection->peer.uid &&
+            strcmp(live->command->token ?: "", submission->command.token) == 0)
+            return METHOD_LATER;
 
     int r = store_find_token(daemon->store, connection->peer.uid, submission->command.token, &id, err);
     if (r < 0 || id == 0)
@@ -172,7 +178,7 @@ static int resume_earlier_call(struct connection *connection, const struct submi
     if (earlier.kind != submission->job.kind)
         return error_say(err, EINVAL, "that token was used with another method");
     attach_caller(connection, earlier.kind, id);
-    return 1;
+    return RESUMED;
 }
 
 static int create_job(struct connection *connection, struct submission *submission, struct allot_error *err)
@@ -223,7 +229,7 @@ static int submit(struct connection *connection, json_t *parameters, enum job_ki
     if (r == 0 && submission.retry && submission.command.token)
         r = resume_earlier_call(connection, &submission, err);
     if (r != 0)
-        return r < 0 ? r : 0;
+        return r == RESUMED ? 0 : r;
     return create_job(connection, &submission, err);
 }
 

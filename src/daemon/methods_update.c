@@ -64,11 +64,6 @@ static int apply_to_running(struct live_job *live, const struct change *change,
     return 0;
 }
 
-static void on_extra_released(struct live_job *live, const struct hook_result *result, void *userdata)
-{
-    lifecycle_settle(live);
-}
-
 static void on_extra_prepared(struct live_job *live, const struct hook_result *result, void *userdata)
 {
     __attribute__((cleanup(change_free))) struct change *change = userdata;
@@ -88,7 +83,7 @@ static void on_extra_prepared(struct live_job *live, const struct hook_result *r
             callers_reply_when_saved(connection, json_object(), live->job.id);
     }
     if (r < 0)
-        hooks_release(live, &result->ids, on_extra_released);
+        hooks_release(live, &result->ids);
 }
 
 static int find_extra(const struct live_job *live, struct change *change, struct allot_error *err)

@@ -248,8 +248,8 @@ static json_t *open_request(const struct plugin *plugin)
     VECTOR_FOREACH(const struct plugin_option, option, &plugin->entry->options)
         json_object_set_new(options, option->name, json_from_strings(&option->values));
     return json_pack("{s:s, s:o, s:o, s:b, s:o}", "method", "open", "path", json_bytes(plugin->entry->path),
-                     "config_dir", json_bytes(plugin->setup.config->directory ?: "/"), "confined",
-                     plugin->setup.confined, "options", options);
+                     "config_dir", json_bytes(plugin->setup.config->directory ?: "/"), "enforced",
+                     plugin->setup.enforced, "options", options);
 }
 
 static int start_host(struct plugin *plugin, struct allot_error *err)
@@ -300,6 +300,14 @@ struct plugin *plugin_new(const struct plugin_setup *setup, const struct plugin_
     stream_init(&plugin->stream, -1, REQUEST_MAX_BYTES);
     probe_after(plugin, 0);
     return plugin;
+}
+
+void plugin_doze(struct plugin *plugin)
+{
+    plugin->state = PLUGIN_DORMANT;
+    text_assign(&plugin->problem, NULL);
+    disconnect_host(plugin);
+    probe_after(plugin, plugin->entry->interval_usec);
 }
 
 void plugin_retire(struct plugin *plugin)

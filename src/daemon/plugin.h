@@ -11,6 +11,7 @@ enum plugin_state {
     PLUGIN_STARTING, /* until its first discovery ends, either way */
     PLUGIN_READY,
     PLUGIN_FAILED,
+    PLUGIN_DORMANT, /* it has no hardware: no process between probes, but its guards stand */
     PLUGIN_RETIRED,
 };
 
@@ -26,7 +27,7 @@ struct plugin_setup {
     sd_event *event;
     const struct config *config;
     const char *host_program;
-    bool confined;
+    bool enforced;
     plugin_observer *observe;
     void *userdata;
 };
@@ -58,6 +59,7 @@ struct plugin {
 
 /* The observer is not called before this returns. */
 struct plugin *plugin_new(const struct plugin_setup *setup, const struct plugin_entry *entry);
+void plugin_doze(struct plugin *plugin);
 /* Ends its process for good. */
 void plugin_retire(struct plugin *plugin);
 void plugin_free(struct plugin *plugin);

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "daemon/hooks.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "daemon/lease.h"
@@ -61,6 +62,17 @@ static int match_cgroups(struct daemon *daemon, struct allot_error *err)
     return 0;
 }
 
+/* An update that the crash cut short leaves devices that the job holds but was never given. */
+static void release_ungiven(struct live_job *live)
+{
+    auto_buffer struct buffer ungiven = {0};
+
+    STRINGS_FOREACH(id, &live->job.held)
+        if (!strings_contain(&live->job.devices, id))
+            strings_add(&ungiven, id);
+    hooks_release(live, &ungiven);
+}
+
 int recovery_run(struct daemon *daemon, struct allot_error *err)
 {
     int r = store_last_job_id(daemon->store, &daemon->last_job_id, err);
@@ -75,7 +87,9 @@ int recovery_run(struct daemon *daemon, struct allot_error *err)
     /* The ledger is whole before any job is touched. */
     shims_sweep(daemon);
     DAEMON_FOREACH_JOB(live, daemon) {
-        if (live->job.state != ALLOT_RUNNING)
+        if (live->job.state == ALLOT_RUNNING)
+            release_ungiven(live);
+        else
             lifecycle_settle(live);
         if (live->job.kind == JOB_LEASE && !job_state_is_final(live->job.state))
             lease_readopt(live);

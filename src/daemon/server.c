@@ -94,13 +94,23 @@ static void choose_events(struct connection *connection)
     count_buffered(connection);
 }
 
-/* A failure to send shows up later as a hang-up. */
+/* Returns whether nothing is left to send. What a client has gone without reading is dropped. */
+static bool flush_output(struct connection *connection)
+{
+    int r = stream_flush(&connection->stream);
+
+    if (r < 0 && r != -EAGAIN)
+        stream_drop_output(&connection->stream);
+    return r != -EAGAIN;
+}
+
 static void send_message(struct connection *connection, json_t *message)
 {
     if (!connection->oneway && stream_queue(&connection->stream, must(message)) < 0)
         must(NULL);
     json_decref(message);
-    stream_flush(&connection->stream);
+    flush_output(connection);
+    sd_event_source_set_enabled(connection->source, SD_EVENT_ON);
     choose_events(connection);
 }
 
@@ -167,14 +177,16 @@ static int on_connection_io(sd_event_source *source, int fd, uint32_t events, vo
     if (r < 0)
         return drop(connection, r, &err);
 
-    r = stream_flush(&connection->stream);
-    bool is_idle = r == 0 && connection->role == ROLE_NONE;
+    bool is_idle = flush_output(connection) && connection->role == ROLE_NONE;
     if (is_idle && stream_next(&connection->stream, &call, &err) < 0)
         return drop(connection, EINVAL, &err);
 
     if (call) {
         service_dispatch(connection, call);
-    } else if ((r < 0 && r != -EAGAIN) || (is_idle ? connection->at_end : hung_up)) {
+    } else if (hung_up && (connection->role == ROLE_SUBMIT || connection->role == ROLE_SAVE)) {
+        /* The reply is one commit away, and more calls may follow it. */
+        sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    } else if (is_idle ? connection->at_end : hung_up) {
         connection_close(connection);
         return 0;
     }

@@ -60,13 +60,19 @@ static void shim_free(struct shim *shim)
     free(shim);
 }
 
-static void bury(struct shim *shim)
+/* The socket goes first: a shim that then finds it gone takes back the record that it has just written. */
+static void remove_files(const char *state_directory, const char *name)
 {
-    auto_free char *socket = shim_path(shim->daemon->state_directory, shim->name, SHIM_SOCKET_SUFFIX);
-    auto_free char *record = shim_path(shim->daemon->state_directory, shim->name, SHIM_RECORD_SUFFIX);
+    auto_free char *socket = shim_path(state_directory, name, SHIM_SOCKET_SUFFIX);
+    auto_free char *record = shim_path(state_directory, name, SHIM_RECORD_SUFFIX);
 
     unlink(socket);
     unlink(record);
+}
+
+static void bury(struct shim *shim)
+{
+    remove_files(shim->daemon->state_directory, shim->name);
     shim_free(shim);
 }
 
@@ -254,21 +260,39 @@ void shims_on_saved(struct daemon *daemon)
         spawn_idle(daemon, &unused);
 }
 
+static void list_names(const char *state_directory, struct buffer *names)
+{
+    auto_free char *path = shim_path(state_directory, "", "");
+    auto_closedir DIR *directory = opendir(path);
+
+    for (const struct dirent *entry; directory && (entry = readdir(directory));)
+        if (entry->d_name[0] != '.')
+            buffer_printf(names, "%.*s%c", (int)strcspn(entry->d_name, "."), entry->d_name, '\0');
+}
+
 void shims_sweep(struct daemon *daemon)
 {
-    auto_closedir DIR *directory = opendir(daemon->shims.directory);
-    auto_buffer struct buffer witnesses = {0};
+    auto_buffer struct buffer witnesses = {0}, names = {0};
 
     DAEMON_FOREACH_JOB(live, daemon)
-        if (live->job.witness)
+        if (live->job.state == ALLOT_RUNNING && live->job.witness)
             strings_add(&witnesses, live->job.witness);
 
-    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
-        auto_free char *name = must(strndup(entry->d_name, strcspn(entry->d_name, ".")));
+    list_names(daemon->state_directory, &names);
+    STRINGS_FOREACH(name, &names)
+        if (!strings_contain(&witnesses, name))
+            remove_files(daemon->state_directory, name);
+}
 
-        if (*name && !strings_contain(&witnesses, name))
-            unlinkat(dirfd(directory), entry->d_name, 0);
-    }
+bool shims_any_alive(const char *state_directory)
+{
+    auto_buffer struct buffer names = {0};
+
+    list_names(state_directory, &names);
+    STRINGS_FOREACH(name, &names)
+        if (shims_job_is_alive(state_directory, &(struct job){.witness = (char *)name}, false))
+            return true;
+    return false;
 }
 
 bool shims_job_is_alive(const char *state_directory, const struct job *job, bool kill)
@@ -284,10 +308,10 @@ int shims_init(struct daemon *daemon, struct allot_error *err)
 {
     struct shim_pool *pool = &daemon->shims;
 
-    pool->directory = shim_path(daemon->state_directory, "", "");
-    int r = make_directories(pool->directory, 0700);
+    auto_free char *directory = shim_path(daemon->state_directory, "", "");
+    int r = make_directories(directory, 0700);
     if (r < 0)
-        return error_set(err, r, "cannot create %s", pool->directory);
+        return error_set(err, r, "cannot create %s", directory);
     r = installed_path(SHIM_PROGRAM, pool->program, err);
     if (r == 0 && access(pool->program, X_OK) < 0)
         return error_set(err, errno, "cannot run %s", pool->program);
@@ -303,6 +327,5 @@ void shims_done(struct daemon *daemon)
         bury(daemon->shims.idle);
     while (daemon->shims.finished)
         shim_free(daemon->shims.finished);
-    free(daemon->shims.directory);
     free(daemon->shims.cgroup_procs);
 }

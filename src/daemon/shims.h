@@ -25,8 +25,9 @@ bool shims_send(const struct live_job *live, struct shim_order order);
 /* Acknowledges the reports that are now on disk, and keeps a spare. */
 void shims_on_saved(struct daemon *daemon);
 
-/* Removes the files of shims that no live job has as its witness. */
+/* Removes the files of shims that no running job has as its witness. */
 void shims_sweep(struct daemon *daemon);
 
 /* For use with no daemon running: whether the job's shim is alive. With `kill`, first has it end the job. */
 bool shims_job_is_alive(const char *state_directory, const struct job *job, bool kill);
+bool shims_any_alive(const char *state_directory);

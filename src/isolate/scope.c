@@ -27,11 +27,11 @@ static int on_job_removed(sd_bus_message *message, void *userdata, sd_bus_error 
     return 0;
 }
 
-int scope_start(const char *name, pid_t keeper, struct allot_error *err)
+int scope_start(pid_t keeper, struct allot_error *err)
 {
     __attribute__((cleanup(sd_bus_flush_close_unrefp))) sd_bus *bus = NULL;
     __attribute__((cleanup(sd_bus_error_free))) sd_bus_error error = SD_BUS_ERROR_NULL;
-    auto_free char *unit = must_format("%s.scope", name);
+    auto_free char *unit = must_format("allot-%d.scope", keeper);
     struct scope_job job = {unit};
 
     int r = sd_bus_open_system(&bus);

@@ -120,7 +120,7 @@ static int call_open(struct host *host, const json_t *request, json_t *reply, st
 
     host->config_dir = json_dup_bytes(json_object_get(request, "config_dir"));
     host->public =
-        (struct allot_host){sizeof host->public, json_is_true(json_object_get(request, "confined")),
+        (struct allot_host){sizeof host->public, json_is_true(json_object_get(request, "enforced")),
                             host->config_dir,    find_option,
                             reject_option,       fail};
     int r = load_plugin(host, path, err);
@@ -170,9 +170,12 @@ static int dispatch(struct host *host, const json_t *request, json_t *reply, str
     auto_buffer struct buffer id_list = {0};
     json_to_strings(json_object_get(request, "ids"), &id_list);
     auto_free char **ids = strings_array(&id_list);
-    struct allot_grant grant = {sizeof grant, json_number_at(request, "job"),
-                                (uint32_t)json_number_at(request, "uid"), (const char *const *)ids,
-                                strings_count(&id_list)};
+    struct allot_grant grant = {sizeof grant,
+                                json_number_at(request, "job"),
+                                (uint32_t)json_number_at(request, "uid"),
+                                (const char *const *)ids,
+                                strings_count(&id_list),
+                                json_is_true(json_object_get(request, "confined"))};
 
     if (strcmp(method, "allocated") == 0)
         return call_allocated(host, &grant, reply, err);

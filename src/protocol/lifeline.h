@@ -19,6 +19,7 @@ struct lifeline_message {
     uint32_t kind;
     int32_t value;
     uint32_t state;
-    uint32_t reserved;
+    uint32_t asker;  /* STDIO repeats it from WANT_STDIO, since an answer to a shim that withdrew may be left
+                        over */
     uint64_t job_id; /* from the shim */
 };

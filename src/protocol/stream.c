@@ -144,3 +144,9 @@ int stream_flush(struct stream *stream)
     }
     return 0;
 }
+
+void stream_drop_output(struct stream *stream)
+{
+    close_fd(&stream->fd_to_send);
+    consume(&stream->output, stream_unused(&stream->output));
+}

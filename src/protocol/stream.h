@@ -41,6 +41,7 @@ int stream_receive(struct stream *stream, json_t **ret_message, struct allot_err
 int stream_queue(struct stream *stream, const json_t *message);
 /* 0 when all is sent, -EAGAIN if the socket is full. */
 int stream_flush(struct stream *stream);
+void stream_drop_output(struct stream *stream);
 
 static inline size_t stream_unused(const struct stream_bytes *bytes)
 {

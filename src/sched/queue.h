@@ -29,8 +29,8 @@ enum obstacle_kind {
     OBSTACLE_NONE,
     OBSTACLE_TOO_FEW_IN_SERVICE, /* of `resource` */
     OBSTACLE_PIN_OUT_OF_SERVICE, /* `pin` */
-    OBSTACLE_TOO_FEW_FREE,       /* of `resource` */
     OBSTACLE_PIN_HELD,           /* `pin` */
+    OBSTACLE_TOO_FEW_FREE,       /* of `resource` */
     OBSTACLE_KEPT,               /* `resource` is free, but due to the job `ahead` */
     OBSTACLE_BEHIND,             /* only its turn */
     OBSTACLE_CLIENT_ABSENT,

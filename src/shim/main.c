@@ -148,6 +148,9 @@ int main(int argc, char **argv)
     }
 
     auto_free char *socket_path = must_format("%s" SHIM_SOCKET_SUFFIX, shim.base);
-    unlink(socket_path);
+    auto_free char *record_path = must_format("%s" SHIM_RECORD_SUFFIX, shim.base);
+    /* A daemon that has removed the socket has no use for a record. */
+    if (unlink(socket_path) < 0 && errno == ENOENT)
+        unlink(record_path);
     return EXIT_SUCCESS;
 }

@@ -106,7 +106,7 @@ static void accept_job(struct watch *watch, const struct shim_order *order, int 
 
     if (order->kind == SHIM_PREPARE) {
         watch->phase = WATCH_PREPARED;
-        tell_client(watch, (struct lifeline_message){LIFELINE_WANT_STDIO});
+        tell_client(watch, (struct lifeline_message){LIFELINE_WANT_STDIO, .asker = (uint32_t)getpid()});
     } else {
         watch->phase = WATCH_RUNNING;
         watch->may_start = true;
@@ -160,7 +160,8 @@ void watch_read_lifeline(struct watch *watch)
     if (size <= 0 && size != -EAGAIN) {
         close_fd(&watch->launch.fds[SHIM_FD_LIFELINE]);
         stop(watch, ENDING_CLIENT_GONE, DEFAULT_GRACE_USEC);
-    } else if (message.kind == LIFELINE_STDIO && awaits_stdio(watch) && fds[2] >= 0) {
+    } else if (message.kind == LIFELINE_STDIO && awaits_stdio(watch) && message.asker == (uint32_t)getpid() &&
+               fds[2] >= 0) {
         for (int i = 0; i < 3; i++)
             watch->launch.stdio[i] = take_fd(&fds[i]);
         watch->launch.terminal = message.value == 1;

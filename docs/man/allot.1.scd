@@ -1,0 +1,171 @@
+allot(1)
+
+# NAME
+
+allot - run jobs on a machine's GPUs and other devices
+
+# SYNOPSIS
+
+*allot run* [_OPTIONS_] -- _COMMAND_...++
+*allot submit* [_OPTIONS_] -- _COMMAND_...++
+*allot* _COMMAND_ [*--help*]
+
+# DESCRIPTION
+
+A job waits its turn, gets devices that no other job can open, and runs with
+its submitter's user, groups, directory, environment, umask, niceness and
+limits.
+
+Jobs start in the order they came. A later job passes a waiting one only with
+resources that the waiting one does not need, so a large job is never starved.
+A job that needs a drained or offline device waits for it and holds nobody up.
+A request that can never fit is refused at once.
+
+# COMMANDS
+
+*run* [_OPTIONS_] -- _COMMAND_...
+	Runs a job in the foreground and exits with its status. See *FOREGROUND
+	JOBS*.
+
+*submit* [_OPTIONS_] [*-o* _FILE_] -- _COMMAND_...
+	Queues a job and prints its id, once it is on disk. Its input is empty. Its
+	output and errors go to a log that allot keeps, or to _FILE_, which is
+	overwritten when the job starts.
+
+*wait* _ID_...
+	With one id, exits with that job's status. With several, 0 if all
+	succeeded, else 1.
+
+*wait --all*
+	Waits for all your jobs. Exits 0 if all that you submitted since your last
+	*wait --all* succeeded, else 1. If you have submitted none since, it judges
+	the same ones again.
+
+*cancel* [*--grace* _DURATION_] [*--no-wait*] _ID_...
+	Sends TERM to every process of the job, then KILL after the grace (10s).
+	Returns when the jobs have ended, unless *--no-wait*.
+
+*update* [_OPTIONS_] _ID_
+	Sets new totals for the resources named, or a new time limit, counted from
+	the job's start. It is all or nothing. A running job can gain devices that
+	are free and not due to a waiting job, and can lose none; *--device* adds
+	to its devices, and replaces those that a waiting job named. A running
+	job's variables cannot change, so its devices are printed. Memory cannot
+	be set below what the job is using.
+
+*ps* [*--all*] [*--json*]
+	Lists waiting and running jobs, or all.
+
+*show* [*--env*] [*--json*] _ID_
+	Describes a job; *--env* adds the environment it was submitted with.
+
+*why* [*--json*] _ID_
+	Says what a job waits for, or why it ended.
+
+*logs* [*--follow*] _ID_
+	Prints a submitted job's output. Another user's control characters are
+	shown escaped on a terminal.
+
+*devices* [*--json*]
+	Lists devices and their holders. A device is *free*, *busy*, *releasing*
+	(between two jobs), *draining*, *drained* or *offline*.
+
+*drain* [*--reason* _TEXT_] _DEVICE_...++
+*resume* _DEVICE_...
+	Take devices out of service, letting their jobs finish, and put them back.
+	For admins. A drain follows the device's id across restarts.
+
+*info* [*--json*]
+	Shows the daemon's pid, the isolation in force, resources and plugins.
+
+Anyone may list jobs and see their command lines, as with *ps*(1). Only a job's
+owner or an admin may cancel or update it, or read its environment or logs.
+
+# OPTIONS
+
+*-g*, *--gpus* _N_
+	Whole GPUs.
+
+*-c*, *--cpus* _N_
+	Vcores. The job is limited to that many CPUs' worth of time. A job that
+	asks for no device and no vcores counts as one vcore, and is not limited.
+
+*-m*, *--memory* _SIZE_
+	A limit, swap included. A job that asks for none is not limited. A bare
+	number is MiB; K, M, G and T are powers of 1,024 however they are spelled.
+
+*-r*, *--resources* _NAME_=_AMOUNT_[,...]
+	Any resources, as in *fpga=1,memory=8Gi*. Case does not matter, and YARN's
+	*gpus*, *yarn.io/gpu*, *fpgas*, *yarn.io/fpga* and *memory-mb* work too.
+
+*--device* _DEVICE_[,...]
+	These very devices, by id or name. They count towards *--gpus*.
+
+*-t*, *--time* _DURATION_
+	TERM after this long, and KILL 10s later. A bare number is seconds; also
+	*500ms*, *10m*, *1h30m*, *2d* and *01:30:00*. 0 means no limit.
+
+*--wait-timeout* _DURATION_
+	Gives up if the job has not started by then. 0 means now or never.
+
+*-q*, *--queue* _NAME_
+	There is one queue, *default*.
+
+# FOREGROUND JOBS
+
+While it waits, *run* says why on standard error, if that is a terminal.
+
+When standard input and output are both terminals, the job gets a terminal of
+its own, with Ctrl-C, Ctrl-Z and resizing. Otherwise it gets your three
+descriptors as they are, and has no _/dev/tty_. No other descriptor is passed,
+so process substitution needs a shell inside the job.
+
+HUP, INT, QUIT, TERM, USR1, USR2 and TSTP are passed on to the job. If *run* is
+killed, the job is cancelled. Both carry on through a restart of the daemon; a
+waiting *run* has five seconds to reconnect.
+
+# HOW A JOB ENDS
+
+A job ends with its main process. Processes that it leaves behind get TERM after
+0.2s and KILL after 2s. Its devices pass on only when the last is gone.
+
+A job is *waiting*, *running*, *done* (status 0), *failed*, *cancelled*,
+*timeout* (either limit) or *lost*. Lost means that its outcome is unknown, as
+after a power cut.
+
+# EXIT STATUS
+
+*run*, and *wait* with one id, exit with the job's status, or:
+
+|[ 75
+:[ *--wait-timeout* passed
+|  124
+:  the time limit was reached
+|  125
+:  refused, lost, or allot's own failure (from any command)
+|  126
+:  the command is not executable
+|  127
+:  the command was not found
+|  128+_N_
+:  signal _N_; also 143 for a cancelled job that never ran or exited 0
+
+# ENVIRONMENT
+
+*ALLOT_SOCKET*
+	The daemon's socket. If it is unset, the system's daemon is used. If there
+	is no system install either, a private daemon is started; see *allotd*(8).
+
+A job is given *ALLOT_JOB_ID*, *ALLOT_DEVICES* (ids) and *ALLOT_DEVICE_NODES*
+(paths), both comma-separated, and what its devices' runtime needs, such as
+*CUDA_VISIBLE_DEVICES*.
+
+# JSON
+
+*--json* prints the Job, Device and GetMachine types of _share/allot/io.allot.varlink_,
+with *user* or *users* added. A byte that is not valid UTF-8 is written as
+U+0000 and two hex digits.
+
+# SEE ALSO
+
+*allotd*(8), *allot.yaml*(5)

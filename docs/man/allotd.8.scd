@@ -1,0 +1,104 @@
+allotd(8)
+
+# NAME
+
+allotd - share a machine's devices between jobs
+
+# SYNOPSIS
+
+*allotd* [*--config* _FILE_] [*--state* _DIR_] [*--socket* _PATH_] [*--private*]++
+*allotd --check* [*--config* _FILE_]++
+*allotd --teardown* [*--force*] [*--state* _DIR_]
+
+# DESCRIPTION
+
+Runs in the foreground and logs to standard error. With no config it manages
+every device that its plugins find. TERM, INT or HUP stops it. Jobs run on, with
+their isolation and limits, however it stops, and the next start takes them up.
+
+*--check*
+	Validates the config, giving the file, line and cause of an error. Devices
+	that would be offline are noted, and are not errors.
+
+*--teardown*
+	Removes the instance's cgroups and filters. Stop its daemon first. It
+	refuses while jobs run, unless *--force*, which kills them. The store and
+	logs are kept. A daemon that stops with no job running does this itself.
+
+*--private*
+	Serves only the user who starts it, from that user's own paths.
+
+# FILES
+
+[[ 
+:[ *As root*
+:[ *Otherwise, or with --private*
+|  Config
+:  /etc/allot/config.yaml
+:  ~/.config/allot/config.yaml
+|  State
+:  /var/lib/allot
+:  ~/.local/state/allot/HOST-UID
+|  Socket
+:  /run/allot/allot.sock
+:  allot.sock in the state directory
+
+*XDG_CONFIG_HOME* and *XDG_STATE_HOME* are honoured. The state directory holds
+_allot.db_, and each submitted job's output under _logs/_. Both are kept until
+you remove them; a log may be deleted at any time.
+
+A machine has a system install if _/etc/allot/config.yaml_, _/var/lib/allot_ or
+_/run/allot_ exists. Without one, *allot*(1) starts a private daemon, which logs
+to _allotd.log_ in its state directory. To stop it, kill the pid that *allot
+info* shows.
+
+# ISOLATION
+
+*enforced*
+	Each job has a cgroup with a device filter, which denies it every managed
+	device that it does not hold. This needs root, Linux 5.14 and cgroup v2,
+	alone or on a hybrid host. A root daemon that cannot have it refuses to
+	start, unless it is private or the config says *isolation: advisory*.
+
+*advisory*
+	Jobs are scheduled and told their devices, and nothing is enforced. Every
+	submission says so.
+
+Under systemd, jobs live in a delegated scope of their own, _allot-\*.scope_, so
+restarting the daemon's service leaves them alone. Elsewhere they live beneath
+the cgroup that the daemon started in. If that cgroup cannot hand down the
+memory or CPU controller, those limits are advisory and submissions say so.
+
+The filter confines jobs, not logins: a process outside any job can open any
+device that its file mode allows. That includes what a job starts through ssh,
+cron, systemd-run or Docker. A job of root's can leave its cgroup. Jobs run in
+the daemon's namespaces, so do not mount the socket into a container whose users
+you would not trust on the host.
+
+On a hybrid host, a memory limit that *allot update* gives to a job that had
+none counts only memory taken from then on.
+
+# LIMITS
+
+[[ A request, with its command and environment
+:[ 4 MiB
+|  Connections of one user
+:  4,096, or an eighth of the open-file limit
+|  Unfinished requests and unread replies of one user
+:  64 MiB
+|  Devices; resources; config entries under devices
+:  1,024; 128; 64
+|  The config file
+:  1 MiB, nested 32 deep
+
+With under 128 KiB free on the state's disk, new jobs are refused and those
+already there can still end.
+
+# EXIT STATUS
+
+0 on success, 1 on an error, 2 for a bad flag, 3 if another daemon has the state
+directory.
+
+# SEE ALSO
+
+*allot*(1), *allot.yaml*(5)
