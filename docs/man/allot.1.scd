@@ -115,8 +115,8 @@ owner or an admin may cancel or update it, or read its environment or logs.
 
 While it waits, *run* says why on standard error, if that is a terminal.
 
-When standard input and output are both terminals, the job gets a terminal of
-its own, with Ctrl-C, Ctrl-Z and resizing. Otherwise it gets your three
+When standard input is a terminal and output is not a pipe, the job gets a
+terminal of its own, with Ctrl-C, Ctrl-Z and resizing. Otherwise it gets your three
 descriptors as they are, and has no _/dev/tty_. No other descriptor is passed,
 so process substitution needs a shell inside the job.
 

@@ -13,14 +13,16 @@ void cli_print_help(const struct command *command)
 
 int cli_next_flag(struct cli *cli, const char *short_flags, const struct option *flags)
 {
+    int word_before = optind;
+
     opterr = 0;
     int flag = getopt_long(cli->argc, cli->argv, short_flags, flags, NULL);
     if (flag != '?' && flag != ':')
         return flag;
 
     const char *word = cli->argv[optind - 1];
-    bool is_long = strncmp(word, "--", 2) == 0;
-    if (strcmp(word, "--help") == 0 || optopt == 'h') {
+    bool is_long = optind > word_before && strncmp(word, "--", 2) == 0;
+    if (is_long ? strcmp(word, "--help") == 0 : optopt == 'h') {
         cli_print_help(cli->command);
         exit(EXIT_SUCCESS);
     }

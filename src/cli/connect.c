@@ -37,13 +37,17 @@ static int explain_failed_start(int log_fd, off_t offset, const char *log_path, 
     if (said.size < 2)
         return error_say(err, ECONNREFUSED, "the private daemon did not start; see %s", log_path);
 
-    said.data[said.size - 1] = '\0';
-    const char *last_line = strrchr(said.data, '\n');
-    return error_say(err, ECONNREFUSED, "the private daemon did not start: %s",
-                     last_line ? last_line + 1 : said.data);
+    /* Rivals that bowed out write to the same log. */
+    const char *last_line = "";
+    for (char *rest = said.data; rest;) {
+        const char *line = strsep(&rest, "\n");
+        if (*line && (!*last_line || !strstr(line, "another allotd")))
+            last_line = line;
+    }
+    return error_say(err, ECONNREFUSED, "the private daemon did not start: %s", last_line);
 }
 
-static int start_private_daemon(struct allot_error *err)
+static int ensure_private_daemon(struct allot_error *err)
 {
     char program[PATH_MAX];
     struct places places;
@@ -51,7 +55,7 @@ static int start_private_daemon(struct allot_error *err)
     int r = places_of_user(&places, err);
     if (r == 0)
         r = installed_path(DAEMON_PROGRAM, program, err);
-    if (r < 0)
+    if (r < 0 || answers(places.socket))
         return r;
 
     auto_free char *log_path = must_format("%s/allotd.log", places.state);
@@ -60,22 +64,27 @@ static int start_private_daemon(struct allot_error *err)
     if (log_fd < 0)
         return error_set(err, r < 0 ? r : errno, "cannot start a private daemon in %s", places.state);
 
-    pid_t pid;
-    off_t offset = lseek(log_fd, 0, SEEK_END);
-    r = spawn_helper((char *[]){program, "--private", NULL}, environ, log_fd, NULL, 0, &pid, err);
-    if (r < 0)
-        return r;
-
+    off_t offset = 0;
+    pid_t pid = 0;
     for (uint64_t deadline = steady_usec() + START_PATIENCE_USEC; steady_usec() < deadline;
          poll(NULL, 0, 2)) {
         int status;
 
         if (answers(places.socket))
             return 0;
-        /* When several commands race to start it, all but one daemon bow out. */
-        if (waitpid(pid, &status, WNOHANG) == pid &&
-            !(WIFEXITED(status) && WEXITSTATUS(status) == EXIT_ALREADY_RUNNING))
-            break;
+        if (pid == 0) {
+            offset = lseek(log_fd, 0, SEEK_END);
+            r = spawn_helper((char *[]){program, "--private", NULL}, environ, log_fd, NULL, 0, &pid, err);
+            if (r < 0)
+                return r;
+        } else if (waitpid(pid, &status, WNOHANG) == pid) {
+            /* When several commands race to start it, all but one daemon bow out, and that one may yet fail.
+             */
+            if (!WIFEXITED(status) || WEXITSTATUS(status) != EXIT_ALREADY_RUNNING)
+                break;
+            pid = 0;
+            poll(NULL, 0, RECONNECT_PAUSE_MSEC);
+        }
     }
     return explain_failed_start(log_fd, offset, log_path, err);
 }
@@ -92,7 +101,7 @@ static void on_outage(struct allot_client *client, uint64_t elapsed_usec)
     if (has_acted)
         return;
     has_acted = true;
-    if (!client_uses_private_daemon() || start_private_daemon(&err) < 0)
+    if (!client_uses_private_daemon() || ensure_private_daemon(&err) < 0)
         if (isatty(STDERR_FILENO))
             fputs("\rallot: the daemon is down; jobs run on, and this will carry on when it is back\r\n",
                   stderr);
@@ -103,8 +112,8 @@ int cli_connect(struct cli *cli)
     if (cli->client)
         return 0;
 
-    int r = allot_connect(NULL, &cli->client, &cli->err);
-    if (r == -ECONNREFUSED && client_uses_private_daemon() && (r = start_private_daemon(&cli->err)) == 0)
+    int r = client_uses_private_daemon() ? ensure_private_daemon(&cli->err) : 0;
+    if (r == 0)
         r = allot_connect(NULL, &cli->client, &cli->err);
     if (r == 0)
         cli->client->on_outage = on_outage;

@@ -90,6 +90,11 @@ static void escape(char *text, size_t size, struct buffer *out)
 static int copy_new_output(struct cli *cli, const struct log *log)
 {
     static char chunk[128 * 1024 + 1];
+    struct stat status;
+
+    /* A file named with --output may still have held an earlier run's output when we opened it. */
+    if (fstat(log->fd, &status) == 0 && status.st_size < lseek(log->fd, 0, SEEK_CUR))
+        lseek(log->fd, 0, SEEK_SET);
 
     for (;;) {
         auto_buffer struct buffer escaped = {0};

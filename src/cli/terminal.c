@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 /* A shell's `fg` sends no signal to a job that is running, so it can only be noticed by looking. */
 #define BACKGROUND_CHECK_MSEC 200
@@ -21,14 +22,19 @@ void terminal_resize(const struct terminal *terminal)
 {
     struct winsize size;
 
-    if (terminal->master_fd >= 0 && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
+    if (terminal->master_fd >= 0 && ioctl(terminal->output_fd, TIOCGWINSZ, &size) == 0)
         ioctl(terminal->master_fd, TIOCSWINSZ, &size);
 }
 
 int terminal_open(struct terminal *terminal, int stdio[3], struct allot_error *err)
 {
-    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+    struct stat output;
+
+    /* In a pipeline the terminal is shared, and reading it for the job would take the keys from a pager. */
+    if (!isatty(STDIN_FILENO) || fstat(STDOUT_FILENO, &output) < 0 || S_ISFIFO(output.st_mode) ||
+        S_ISSOCK(output.st_mode))
         return 0;
+    terminal->output_fd = isatty(STDOUT_FILENO) ? STDOUT_FILENO : STDIN_FILENO;
 
     if (terminal->master_fd < 0) {
         auto_close int master_fd = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
@@ -120,7 +126,7 @@ static bool relay_output(const struct terminal *terminal)
     char output[16384];
     ssize_t size = read(terminal->master_fd, output, sizeof output);
 
-    return size > 0 && fd_write_all(STDOUT_FILENO, output, (size_t)size) == 0;
+    return size > 0 && fd_write_all(terminal->output_fd, output, (size_t)size) == 0;
 }
 
 void terminal_relay(struct terminal *terminal, const struct pollfd sources[TERMINAL_SOURCES])

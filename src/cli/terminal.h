@@ -14,6 +14,7 @@
 struct terminal {
     int master_fd; /* -1 when there is no relay */
     int slave_fd;
+    int output_fd; /* the caller's terminal */
     struct termios original;
     bool is_raw;
     bool input_ended;
@@ -30,7 +31,8 @@ struct terminal {
 /* Not in the background, as with `&`, where using the caller's terminal would stop us. */
 bool terminal_is_ours(int fd);
 
-/* If input and output are both terminals, replaces those of `stdio` that are, and returns 1. */
+/* If input is a terminal and output is not a pipe, replaces those of `stdio` that are terminals, and
+ * returns 1. */
 int terminal_open(struct terminal *terminal, int stdio[3], struct allot_error *err);
 /* Relays the last of the output and restores the caller's terminal. */
 void terminal_close(struct terminal *terminal);

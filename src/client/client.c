@@ -89,8 +89,10 @@ int client_send(struct allot_client *client, json_t *call, struct allot_error *e
         return error_set(err, ENOMEM, "cannot make the request");
     if (stream_unused(&stream->output) > REQUEST_MAX_BYTES) {
         stream_close(stream);
-        return error_say(err, EINVAL, "the command and its environment are larger than the limit of %zu MiB",
-                         REQUEST_MAX_BYTES >> 20);
+        return error_say(
+            err, EINVAL,
+            "the command and its environment are larger, once encoded, than the limit of %zu MiB",
+            REQUEST_MAX_BYTES >> 20);
     }
 
     /* From here on the daemon may have made the job, whatever we hear. */

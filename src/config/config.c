@@ -148,25 +148,25 @@ static int read_resource(struct document *document, const char *key, const yaml_
 }
 
 /* Names are resolved here, once, because the running daemon must never wait on a name service. */
-static int read_admins(struct document *document, const yaml_node_t *node, struct config *config)
+static int read_admin(struct document *document, const char *key, const yaml_node_t *key_node,
+                      const yaml_node_t *node, void *userdata)
 {
-    auto_buffer struct buffer names = {0};
-    int r = document_texts(document, node, "admins", &names);
+    struct config *config = userdata;
+    const char *written;
+    int r = document_text(document, node, "an admin", &written);
     if (r < 0)
         return r;
 
-    STRINGS_FOREACH(written, &names) {
-        bool is_group = written[0] == '@';
-        const char *name = written + is_group;
-        const struct group *group = is_group ? getgrnam(name) : NULL;
-        const struct passwd *user = is_group ? NULL : getpwnam(name);
-        uint64_t number = group ? group->gr_gid : user ? user->pw_uid : 0;
+    bool is_group = written[0] == '@';
+    const char *name = written + is_group;
+    const struct group *group = is_group ? getgrnam(name) : NULL;
+    const struct passwd *user = is_group ? NULL : getpwnam(name);
+    uint64_t number = group ? group->gr_gid : user ? user->pw_uid : 0;
 
-        if (!group && !user && (parse_count(name, &number, document->err) < 0 || number >= UINT32_MAX))
-            return document_reject(document, node, "there is no %s '%s'", is_group ? "group" : "user", name);
-        buffer_append(is_group ? &config->admin_groups : &config->admin_users, &(uint32_t){(uint32_t)number},
-                      sizeof(uint32_t));
-    }
+    if (!group && !user && (parse_count(name, &number, document->err) < 0 || number >= UINT32_MAX))
+        return document_reject(document, node, "there is no %s '%s'", is_group ? "group" : "user", name);
+    buffer_append(is_group ? &config->admin_groups : &config->admin_users, &(uint32_t){(uint32_t)number},
+                  sizeof(uint32_t));
     return 0;
 }
 
@@ -199,7 +199,7 @@ static int read_section(struct document *document, const char *key, const yaml_n
         return document_visit_mapping(document, value, key, read_resource, &reader->config->resources);
     }
     if (strcmp(key, "admins") == 0)
-        return read_admins(document, value, reader->config);
+        return document_visit_each(document, value, key, read_admin, reader->config);
     if (strcmp(key, "isolation") == 0)
         return read_isolation(document, value, reader->config);
     return document_reject(document, key_node,

@@ -136,11 +136,7 @@ static int add_text(struct document *document, const char *key, const yaml_node_
 int document_texts(struct document *document, const yaml_node_t *node, const char *what,
                    struct buffer *strings)
 {
-    struct text_list list = {what, strings};
-
-    if (node->type == YAML_SCALAR_NODE && !is_blank(node))
-        return add_text(document, NULL, NULL, node, &list);
-    return document_visit_list(document, node, what, add_text, &list);
+    return document_visit_each(document, node, what, add_text, &(struct text_list){what, strings});
 }
 
 int document_visit_mapping(struct document *document, const yaml_node_t *node, const char *what,
@@ -191,4 +187,12 @@ int document_visit_list(struct document *document, const yaml_node_t *node, cons
             return r;
     }
     return 0;
+}
+
+int document_visit_each(struct document *document, const yaml_node_t *node, const char *what,
+                        node_visitor *visit, void *userdata)
+{
+    if (node->type == YAML_SCALAR_NODE && !is_blank(node))
+        return visit(document, NULL, NULL, node, userdata);
+    return document_visit_list(document, node, what, visit, userdata);
 }

@@ -40,3 +40,6 @@ int document_visit_mapping(struct document *document, const yaml_node_t *node, c
                            node_visitor *visit, void *userdata);
 int document_visit_list(struct document *document, const yaml_node_t *node, const char *what,
                         node_visitor *visit, void *userdata);
+/* The same, except that a single value is taken as a list of one. */
+int document_visit_each(struct document *document, const yaml_node_t *node, const char *what,
+                        node_visitor *visit, void *userdata);

@@ -60,29 +60,31 @@ void confine_refresh_filters(struct daemon *daemon)
         confine_refresh_filter(live);
 }
 
-bool confine_dissolve(struct live_job *live, sd_event_io_handler_t on_change)
+bool confine_evict(struct live_job *live, sd_event_io_handler_t on_change)
 {
-    const struct tree *tree = &live->daemon->tree;
-
     source_clear(&live->emptying);
-    if (live->has_cgroup && job_cgroup_remove(tree, live->job.id) < 0) {
-        auto_close int fd = job_cgroup_open(tree, live->job.id);
-        auto_close int events_fd = fd < 0 ? fd : cgroup_open_events(fd);
+    if (!live->has_cgroup || live->is_evicted)
+        return true;
 
-        if (events_fd < 0 && events_fd != -ENOENT) {
-            lifecycle_settle_later(live);
-            return false;
-        }
-        if (events_fd >= 0 && cgroup_is_populated(events_fd)) {
-            cgroup_signal(fd, SIGKILL);
-            watch_set(live->daemon->event, &live->emptying, take_fd(&events_fd), EPOLLPRI, true, on_change,
-                      live);
-            return false;
-        }
-        job_cgroup_remove(tree, live->job.id);
+    auto_close int fd = job_cgroup_open(&live->daemon->tree, live->job.id);
+    auto_close int events_fd = fd < 0 ? fd : cgroup_open_events(fd);
+    if (events_fd < 0 && events_fd != -ENOENT) {
+        lifecycle_settle_later(live);
+    } else if (events_fd >= 0 && cgroup_is_populated(events_fd)) {
+        cgroup_signal(fd, SIGKILL);
+        watch_set(live->daemon->event, &live->emptying, take_fd(&events_fd), EPOLLPRI, true, on_change, live);
+    } else {
+        live->is_evicted = true;
     }
-    live->has_cgroup = false;
-    return true;
+    return live->is_evicted;
+}
+
+void confine_remove(struct live_job *live)
+{
+    if (!live->is_evicted)
+        return;
+    job_cgroup_remove(&live->daemon->tree, live->job.id);
+    live->has_cgroup = live->is_evicted = false;
 }
 
 char *confine_notice(const struct daemon *daemon, const struct request *request)

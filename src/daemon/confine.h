@@ -15,9 +15,11 @@ int confine_job(struct live_job *live, int ret_fds[HIERARCHIES], struct allot_er
 void confine_refresh_filter(struct live_job *live);
 void confine_refresh_filters(struct daemon *daemon);
 
-/* Ends any process left in the job's cgroup and removes it. If it is not empty yet, returns false and calls
+/* Ends any process left in the job's cgroup. If it is not empty yet, returns false and calls
  * `on_change` whenever it may be. */
-bool confine_dissolve(struct live_job *live, sd_event_io_handler_t on_change);
+bool confine_evict(struct live_job *live, sd_event_io_handler_t on_change);
+/* Removes the cgroup, if that has found it empty. */
+void confine_remove(struct live_job *live);
 
 /* What cannot be enforced of a request, or with NULL of any. NULL if it all can; else the caller's to free.
  */

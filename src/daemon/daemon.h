@@ -42,8 +42,9 @@ struct live_job {
     bool announced; /* its end has been told to those who waited */
     bool charged;   /* its countable resources are in the ledger */
     bool has_cgroup;
-    bool amended;   /* its shim and cgroup must be brought up to date once it is saved */
-    bool timed_out; /* a lease that is being ended for that */
+    bool is_evicted; /* the kernel has said that its cgroup is empty */
+    bool amended;    /* its shim and cgroup must be brought up to date once it is saved */
+    bool timed_out;  /* a lease that is being ended for that */
 
     struct command *command; /* only until it is first saved */
     struct shim *shim;

@@ -103,14 +103,32 @@ static pid_t start_scope(struct daemon *daemon)
     return 0;
 }
 
+static bool has_job_cgroups(const struct tree *tree)
+{
+    auto_buffer struct buffer ids = {0};
+
+    tree_list_jobs(tree, &ids);
+    return ids.size > 0;
+}
+
+static int open_tree_at_its_paths(struct daemon *daemon, pid_t keeper, struct allot_error *err)
+{
+    int r = tree_open(&daemon->tree, keeper, err);
+    auto_free char *procs =
+        must_format("%s/" TREE_HELPERS "/cgroup.procs", daemon->tree.paths[HIERARCHY_UNIFIED]);
+
+    text_assign(&daemon->shims.cgroup_procs, access(procs, F_OK) == 0 ? procs : NULL);
+    return r;
+}
+
 static int open_tree(struct daemon *daemon, struct allot_error *err)
 {
     struct tree *tree = &daemon->tree;
 
-    /* Running jobs cannot move, so while there are any the tree stays where it is, wherever we were started.
-     */
-    if (tree_has_running_jobs(tree))
-        return tree_open(tree, 0, err);
+    /* Running jobs cannot move, and an ended one's cgroup tells whether it ran out of memory. So while there
+     * are any the tree stays where it is, wherever we were started. */
+    if (has_job_cgroups(tree) && access(tree->paths[HIERARCHY_UNIFIED] ?: "", F_OK) == 0)
+        return open_tree_at_its_paths(daemon, 0, err);
     if (tree_destroy(tree, err) < 0)
         log_line("%s", err->message);
 
@@ -124,7 +142,7 @@ static int open_tree(struct daemon *daemon, struct allot_error *err)
     if (r == 0)
         r = store_commit(daemon->store, err);
     if (r == 0)
-        r = tree_open(tree, keeper, err);
+        r = open_tree_at_its_paths(daemon, keeper, err);
     if (r < 0 && keeper > 0)
         kill(keeper, SIGKILL);
     return r;
@@ -155,19 +173,24 @@ int instance_isolate(struct daemon *daemon, struct allot_error *err)
     }
 
     daemon->enforced = true;
-    auto_free char *procs = must_format("%s/" TREE_HELPERS "/cgroup.procs", tree->paths[HIERARCHY_UNIFIED]);
-    if (access(procs, F_OK) == 0)
-        daemon->shims.cgroup_procs = take_pointer(&procs);
     return 0;
+}
+
+void instance_repair(struct daemon *daemon)
+{
+    struct allot_error err;
+
+    if (daemon->enforced && faccessat(daemon->tree.fds[HIERARCHY_UNIFIED], "cgroup.procs", F_OK, 0) < 0 &&
+        open_tree(daemon, &err) < 0)
+        log_line("%s", err.message);
 }
 
 void instance_close(struct daemon *daemon)
 {
-    auto_buffer struct buffer ids = {0};
     struct allot_error err;
 
-    tree_list_jobs(&daemon->tree, &ids);
-    if (daemon->tree.fds[HIERARCHY_UNIFIED] >= 0 && ids.size == 0 && tree_destroy(&daemon->tree, &err) < 0)
+    if (daemon->tree.fds[HIERARCHY_UNIFIED] >= 0 && !has_job_cgroups(&daemon->tree) &&
+        tree_destroy(&daemon->tree, &err) < 0)
         log_line("%s", err.message);
     tree_close(&daemon->tree);
     store_close(daemon->store);

@@ -8,6 +8,8 @@ int instance_open(struct daemon *daemon, const char *state_directory, struct all
 /* Decides the level of isolation. A root daemon that cannot enforce it refuses to start, unless it is private
  * or the config allows that. */
 int instance_isolate(struct daemon *daemon, struct allot_error *err);
+/* Makes the cgroups afresh if they have been removed, as by stopping their scope. */
+void instance_repair(struct daemon *daemon);
 /* Also removes the cgroups, if no job needs them. */
 void instance_close(struct daemon *daemon);
 

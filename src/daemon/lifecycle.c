@@ -7,6 +7,7 @@
 #include "daemon/confine.h"
 #include "daemon/events.h"
 #include "daemon/hooks.h"
+#include "daemon/instance.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
@@ -88,7 +89,7 @@ void lifecycle_settle(struct live_job *live)
 
     live->phase = PHASE_RELEASING;
     ledger_begin_release(&daemon->machine, &live->job.held);
-    if (!confine_dissolve(live, on_cgroup_change))
+    if (!confine_evict(live, on_cgroup_change))
         return;
 
     if (live->charged)
@@ -99,6 +100,7 @@ void lifecycle_settle(struct live_job *live)
     if (live->job.held.size > 0) {
         hooks_release(live, &live->job.held);
     } else if (live->job.state == ALLOT_WAITING) {
+        confine_remove(live);
         lifecycle_enqueue(live);
     } else {
         live->phase = PHASE_FINISHED;
@@ -166,6 +168,7 @@ static int on_stall_over(sd_event_source *source, uint64_t usec, void *userdata)
 {
     struct daemon *daemon = userdata;
 
+    instance_repair(daemon);
     text_assign(&daemon->stall, NULL);
     daemon->should_schedule = true;
     return 0;

@@ -120,7 +120,7 @@ static int change_running(struct connection *connection, struct live_job *live, 
     struct obstacle obstacle = queue_try(&daemon->queue, &daemon->machine, extra, &devices);
     if (obstacle.kind != OBSTACLE_NONE) {
         explain_obstacle(&daemon->machine, &obstacle, &why_not);
-        return error_say(err, EBUSY, "job %" PRIu64 " cannot grow now: %s", live->job.id,
+        return error_say(err, EBUSY, "job %" PRIu64 " cannot grow now; the addition: %s", live->job.id,
                          buffer_text(&why_not));
     }
 

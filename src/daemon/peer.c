@@ -93,15 +93,18 @@ int peer_credentials(const struct peer *peer, struct buffer *credentials, struct
 {
     struct credentials found = {peer->uid, peer->gid,
                                 .n_groups = (uint32_t)(peer->groups.size / sizeof(gid_t))};
-    auto_buffer struct buffer status = {0}, limits = {0};
+    auto_buffer struct buffer status = {0}, limits = {0}, oom_score = {0};
     char path[32];
 
-    /* Both files are read through one directory, so they are of one process. prlimit(2) would need a
+    /* The files are read through one directory, so they are of one process. prlimit(2) would need a
      * capability that containers often lack. */
     snprintf(path, sizeof path, "/proc/%d", peer->pid);
     auto_close int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    found.nice = getpriority(PRIO_PROCESS, (id_t)peer->pid);
+    found.nice = (int16_t)getpriority(PRIO_PROCESS, (id_t)peer->pid);
     int r = fd < 0 ? -errno : file_read(fd, "limits", SIZE_MAX, &limits);
+    if (r == 0)
+        r = file_read(fd, "oom_score_adj", SIZE_MAX, &oom_score);
+    found.oom_score_adjustment = (int16_t)strtol(buffer_text(&oom_score), NULL, 10);
     if (r == 0)
         r = file_read(fd, "status", SIZE_MAX, &status);
     if (r == 0 && (!read_limits(buffer_text(&limits), &found) || !read_status(buffer_text(&status), &found)))

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/callers.h"
+#include "daemon/confine.h"
 #include "daemon/events.h"
 #include "daemon/jobs.h"
 #include "daemon/lifecycle.h"
@@ -53,6 +54,9 @@ static void act_on_saved(struct daemon *daemon)
         lifecycle_on_saved(*live);
     callers_confirm_changes(daemon, NULL);
     VECTOR_FOREACH(struct live_job *, live, &saved) {
+        /* Not sooner: it is slow, and until the end is saved it holds the evidence of a kill for memory. */
+        if (job_state_is_final((*live)->job.state))
+            confine_remove(*live);
         jobs_drop_command(*live);
         callers_on_saved(*live);
         if ((*live)->phase == PHASE_FINISHED && !(*live)->unsaved)

@@ -72,13 +72,13 @@ int cgroup_remove(int parent_fd, const char *name)
     auto_close int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     auto_closedir DIR *children = fd < 0 ? NULL : fdopendir(fd);
     if (!children)
-        return -errno;
+        return errno == ENOENT ? 0 : -errno;
     take_fd(&fd);
 
     for (const struct dirent *child; (child = readdir(children));)
         if (child->d_type == DT_DIR && strcmp(child->d_name, ".") != 0 && strcmp(child->d_name, "..") != 0)
             cgroup_remove(dirfd(children), child->d_name);
-    return unlinkat(parent_fd, name, AT_REMOVEDIR) < 0 ? -errno : 0;
+    return unlinkat(parent_fd, name, AT_REMOVEDIR) == 0 || errno == ENOENT ? 0 : -errno;
 }
 
 pid_t cgroup_fork(int cgroup_fd, bool *ret_inside)

@@ -121,6 +121,8 @@ int job_cgroup_create(struct tree *tree, uint64_t id, const struct filter_rules 
                       struct job_limits limits, int ret_fds[HIERARCHIES], struct allot_error *err)
 {
     int fd = ret_fds[HIERARCHY_UNIFIED] = open_in(tree, HIERARCHY_UNIFIED, id, true);
+    if (fd == -ENOENT || fd == -ENODEV)
+        return error_say(err, EAGAIN, "the daemon's cgroups have been removed");
     if (fd < 0)
         return error_set(err, fd, "cannot create the job's cgroup");
 

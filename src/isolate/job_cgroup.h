@@ -29,5 +29,5 @@ int job_cgroup_set_limits(const struct tree *tree, uint64_t id, struct job_limit
 
 bool job_cgroup_ran_out_of_memory(const struct tree *tree, uint64_t id);
 
-/* -EBUSY while a process is left, so success is the kernel's word that none is. */
+/* -EBUSY while a process is left. */
 int job_cgroup_remove(const struct tree *tree, uint64_t id);

@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/socket.h"
 #include "isolate/cgroup.h"
 #include "isolate/job_cgroup.h"
 
@@ -125,6 +126,8 @@ static void enable_controllers(struct tree *tree)
 int tree_open(struct tree *tree, pid_t keeper, struct allot_error *err)
 {
     const char *path = tree->paths[HIERARCHY_UNIFIED];
+
+    close_fds(tree->fds, HIERARCHIES);
     int fd = tree->fds[HIERARCHY_UNIFIED] = open_directory(AT_FDCWD, path);
     if (fd < 0)
         return error_set(err, errno, "cannot create the cgroup %s", path);

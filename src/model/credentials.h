@@ -9,7 +9,8 @@ struct credentials {
     uint32_t uid;
     uint32_t gid;
     uint32_t umask;
-    int32_t nice;
+    int16_t nice;
+    int16_t oom_score_adjustment;
     uint32_t no_new_privileges;
     uint32_t n_groups;
     uint64_t capability_bound;

@@ -91,8 +91,9 @@ static void apply_limits(const struct launch *launch, const struct credentials *
         wanted = (struct rlimit){MIN(wanted.rlim_cur, ours.rlim_max), MIN(wanted.rlim_max, ours.rlim_max)};
         require(launch, setrlimit(resource, &wanted) == 0, "set the job's resource limits");
     }
-    /* This too can fail only where it would have given more. */
+    /* These too can fail only where they would have given more. */
     setpriority(PRIO_PROCESS, 0, credentials->nice);
+    file_printf(AT_FDCWD, "/proc/self/oom_score_adj", "%d", credentials->oom_score_adjustment);
     umask(credentials->umask);
 }
 

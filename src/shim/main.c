@@ -24,6 +24,7 @@ struct shim {
     int daemon_fd; /* -1 while no daemon is connected */
     int signal_fd;
     bool reported; /* to the present daemon, or to the disk if there is none */
+    bool retiring; /* it was sent TERM, and takes no further job */
     bool done;
     struct watch watch;
 };
@@ -44,6 +45,7 @@ static bool write_record(const struct shim *shim)
 static void deliver_report(struct shim *shim)
 {
     shim->reported = true;
+    shim->watch.report.reusable &= !shim->retiring;
     if (shim->daemon_fd >= 0) {
         socket_send(shim->daemon_fd, &shim->watch.report, sizeof shim->watch.report, NULL, 0, 0);
     } else if (write_record(shim)) {
@@ -102,8 +104,8 @@ static void wait_for_event(struct shim *shim, uint64_t deadline_usec)
 
     if (poll(sources, SOURCES, poll_timeout(deadline_usec)) <= 0)
         return;
-    if (sources[SIGNALS].revents && read(shim->signal_fd, &signal, sizeof signal) < 0)
-        return;
+    if (sources[SIGNALS].revents && read(shim->signal_fd, &signal, sizeof signal) > 0)
+        shim->retiring |= signal.ssi_signo == SIGTERM;
     if (sources[LIFELINE].revents)
         watch_read_lifeline(&shim->watch);
     if (sources[DAEMON].revents && shim->daemon_fd >= 0) {
@@ -123,12 +125,13 @@ int main(int argc, char **argv)
     while (strcmp(argv[1], "--keep-scope") == 0)
         pause();
 
-    /* Only KILL ends a shim: at shutdown it must outlast its job to say how that ended. */
+    /* Only KILL ends a shim that has a job: at shutdown it must outlast the job to say how that ended. */
     sigset_t signals;
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGTERM);
 
     struct shim shim = {argv[1], SHIM_DAEMON_FD, signalfd(-1, &signals, SFD_CLOEXEC)};
     char *failure = mmap(NULL, FAILURE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -138,7 +141,7 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     watch_init(&shim.watch, failure);
 
-    while (!shim.done) {
+    while (!shim.done && !(shim.retiring && shim.watch.phase == WATCH_IDLE)) {
         uint64_t deadline_usec = watch_advance(&shim.watch);
 
         if (shim.watch.phase == WATCH_ENDED && !shim.reported)
