@@ -47,3 +47,11 @@ def bare(prefix):
 def machine(bare):
     """A running daemon with four GPUs and sixteen vcores."""
     return bare.configure().start()
+
+
+@pytest.fixture
+def limiting(machine):
+    """A running daemon that can enforce memory and CPU limits."""
+    if notice := machine.json("info")["notice"]:
+        pytest.skip(notice)
+    return machine

@@ -19,6 +19,9 @@ STANDIN_MAJOR = 120
 # Ids with no account behind them are enough, since the daemon goes by number.
 ALICE, BOB = 61001, 61002
 
+# A shell command that never ends, in short steps so that traps run promptly.
+IDLE = "while :; do sleep 0.02; done"
+
 
 def eventually(condition, timeout=20.0):
     """Polls until the condition gives something true, and returns that."""
@@ -42,9 +45,54 @@ def is_alive(pid):
         return False
 
 
+def is_stopped(pid):
+    return "State:\tT" in Path(f"/proc/{pid}/status").read_text()
+
+
 def as_user(uid, groups=()):
     """Arguments for subprocess that run a program as another user."""
     return {} if uid is None else {"user": uid, "group": uid, "extra_groups": list(groups)}
+
+
+def cgroup_of(pid, controller=""):
+    """The process's cgroup in the hierarchy that has the controller; v2 unless a v1 one does."""
+    lines = (line.split(":", 2) for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines())
+    paths = {name: path for _, names, path in lines for name in names.split(",")}
+    is_v1 = controller and controller in paths
+    for mount in map(str.split, Path("/proc/self/mountinfo").read_text().splitlines()):
+        kind, options = mount[-3], mount[-1].split(",")
+        if (kind == "cgroup" and controller in options) if is_v1 else kind == "cgroup2":
+            return Path(mount[4]) / Path(paths[controller if is_v1 else ""]).relative_to(mount[3])
+    raise LookupError(f"no mounted hierarchy has '{controller}'")
+
+
+def cpu_quota(pid):
+    """How many CPUs' worth of time the process's own cgroup allows, or None for no limit."""
+    cgroup = cgroup_of(pid, "cpu")
+    files = ["cpu.max"] if (cgroup / "cpu.max").exists() else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+    quota, period = " ".join((cgroup / name).read_text() for name in files).split()
+    return None if quota in ("max", "-1") else int(quota) / int(period)
+
+
+def use_memory(mib):
+    """A shell command that touches this much memory, and ends."""
+    return f"dd if=/dev/zero of=/dev/null bs={mib}M count=1 iflag=fullblock status=none"
+
+
+def note_pid(name):
+    """A shell command after which `Machine.pid_of(NAME)` returns."""
+    return f"echo $$ > {name}.new; mv {name}.new {name}.pid"
+
+
+def until_exists(path):
+    """A shell command that waits for a file."""
+    return f"until [ -e {path} ]; do sleep 0.02; done"
+
+
+def escapee(name, prelude=":"):
+    """A shell command that leaves an orphan in its own session, deaf to TERM, with its pid in NAME.pid."""
+    script = f'trap "" TERM HUP; {prelude}; {note_pid(name)}; exec sleep 600'
+    return f"(setsid sh -c '{script}' &); " + until_exists(f"{name}.pid")
 
 
 class Machine:
@@ -110,7 +158,9 @@ class Machine:
         self.stop(signal.SIGKILL)
 
     def _options(self, user, groups, env, options):
-        return {"env": self.env | (env or {}), "cwd": self.dir, "text": True} | as_user(user, groups) | options
+        return (
+            {"env": self.env | (env or {}), "cwd": self.dir, "text": True} | as_user(user, groups) | options
+        )
 
     def run(self, *argv, check=0, user=None, groups=(), env=None, **options):
         """Runs a program to its end. `check` is the exit status that it must have, or None for any."""
@@ -125,10 +175,18 @@ class Machine:
     def allot(self, *args, **options):
         return self.run("allot", *args, **options)
 
+    def refusal(self, *args, **options):
+        """What allot says when it refuses a command, as it must."""
+        result = self.allot(*args, check=125, **options)
+        assert result.stdout == "", result
+        return result.stderr
+
     def spawn(self, *argv, user=None, groups=(), env=None, **options):
         """Starts a program in the background, with pipes; it is killed when the test ends."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        client = subprocess.Popen([str(word) for word in argv], **self._options(user, groups, env, pipes | options))
+        client = subprocess.Popen(
+            [str(word) for word in argv], **self._options(user, groups, env, pipes | options)
+        )
         self.clients.append(client)
         return client
 
@@ -144,13 +202,24 @@ class Machine:
     def devices(self):
         return {device["id"]: device for device in self.json("devices")}
 
+    def in_use(self):
+        return {resource["name"]: resource["used"] for resource in self.json("info")["resources"]}
+
+    def states(self, *jobs):
+        """The jobs' states at one instant."""
+        found = {job["id"]: job["state"] for job in self.json("ps", "--all")}
+        return [found[job] for job in jobs]
+
+    def await_job(self, job):
+        """Waits until a client in the background has made the job with this id."""
+        eventually(lambda: self.allot("show", job, check=None).returncode == 0)
+
     def await_state(self, job, state):
         return eventually(lambda: (shown := self.show(job))["state"] == state and shown)
 
     def hold(self, name, *flags, then="", **options):
         """Submits a job that notes its pid in NAME.pid, and runs until `let_go(NAME)`."""
-        script = f"echo $$ > {name}.new; mv {name}.new {name}.pid; "
-        return self.submit(f"{script}until [ -e {name}.go ]; do sleep 0.02; done; {then}", *flags, **options)
+        return self.submit(f"{note_pid(name)}; {until_exists(f'{name}.go')}; {then}", *flags, **options)
 
     def pid_of(self, name):
         """Waits until the held job has really started."""
