@@ -3,30 +3,34 @@ PREFIX ?= /usr/local
 BUILD ?= build/release
 VENV := build/venv
 
+MAKEFLAGS += --no-print-directory
 export ALLOT_BUILD := $(abspath $(BUILD))
 
-.PHONY: all deps install demo test test-sanitizers test-hardware test-trace test-guest bench lint clean
+# Shows a step's output only if it fails or warns.
+LOG = build/$(notdir $(BUILD)).log
+QUIETLY = >$(LOG) 2>&1 && { grep -A6 'warning:' $(LOG) || true; } || { cat $(LOG); exit 1; }
+$(shell mkdir -p build)
+
+.PHONY: all deps install demo with-tests test test-sanitizers test-hardware test-trace test-guest bench lint clean
 
 # Leaves a complete installed tree in $(BUILD)/stage, which is what the demo, tests and benchmark run.
 all:
-	@test -f $(BUILD)/build.ninja || meson setup $(BUILD) $(MESON_OPTIONS) >/dev/null || \
-		{ tail -n 3 $(BUILD)/meson-logs/meson-log.txt; echo "Try 'make deps'."; exit 1; }
-	@meson configure $(BUILD) --prefix=$(abspath $(BUILD))/stage $(MESON_OPTIONS) >/dev/null
-	@ninja -C $(BUILD) --quiet
-	@meson install -C $(BUILD) --no-rebuild --quiet
+	@(test -f $(BUILD)/build.ninja || meson setup $(BUILD) --prefix=$(ALLOT_BUILD)/stage $(MESON_OPTIONS)) $(QUIETLY)
+	@(test -z "$(MESON_OPTIONS)" || meson configure $(BUILD) $(MESON_OPTIONS)) $(QUIETLY)
+	@ninja -C $(BUILD) $(QUIETLY)
+	@meson install -C $(BUILD) --no-rebuild $(QUIETLY)
 
 deps:
 	@scripts/install-packages build
 
 install: deps
 	@rm -rf build/install
-	@meson setup build/install --prefix=$(abspath $(PREFIX)) -Dtests=false >/dev/null
-	@ninja -C build/install --quiet
-	@meson install -C build/install --no-rebuild --quiet
+	@meson setup build/install --prefix=$(abspath $(PREFIX)) $(MESON_OPTIONS) $(QUIETLY)
+	@meson install -C build/install $(QUIETLY)
 	@echo "Installed under $(PREFIX)."
 
 demo: deps
-	@$(MAKE) --no-print-directory all
+	@$(MAKE) all
 	@scripts/demo $(BUILD)/stage
 
 $(VENV)/ready: tests/requirements.txt
@@ -35,15 +39,38 @@ $(VENV)/ready: tests/requirements.txt
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/requirements.txt
 	@touch $@
 
-test: $(VENV)/ready
+with-tests: $(VENV)/ready
 	@scripts/install-packages build test
-	@$(MAKE) --no-print-directory all MESON_OPTIONS="-Dtests=true $(MESON_OPTIONS)"
-	meson test -C $(BUILD) --print-errorlogs
+	@$(MAKE) all MESON_OPTIONS="-Dtests=true $(MESON_OPTIONS)"
+
+test: with-tests
+	meson test -C $(BUILD) --no-rebuild --print-errorlogs
 	$(VENV)/bin/pytest -q $(PYTEST_OPTIONS)
 
 test-sanitizers:
-	@$(MAKE) --no-print-directory test BUILD=build/sanitize \
-		MESON_OPTIONS="-Dbuildtype=debugoptimized -Db_sanitize=address,undefined -Db_lundef=false"
+	@$(MAKE) test BUILD=build/sanitize \
+		MESON_OPTIONS="-Dbuildtype=debugoptimized -Db_sanitize=address,undefined -Db_lundef=false $(MESON_OPTIONS)"
+
+test-trace: with-tests
+	$(VENV)/bin/pytest -q tests/trace
+
+test-guest: with-tests
+	@scripts/install-packages guest
+	@tests/guest/run
+
+test-hardware: deps
+	@$(MAKE) all
+	@python3 tests/hardware/check_nvidia.py
+
+bench: deps
+	@bench/install-peers
+	@$(MAKE) all
+	@bench/run.py $(BENCH_OPTIONS)
+
+lint: with-tests
+	@scripts/install-packages lint
+	@$(VENV)/bin/pip install --quiet --disable-pip-version-check -r scripts/lint-requirements.txt
+	@PATH="$(abspath $(VENV))/bin:$$PATH" scripts/lint $(BUILD)
 
 clean:
 	rm -rf build

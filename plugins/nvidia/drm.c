@@ -49,10 +49,13 @@ static int read_node(const char *folder, const char *name, struct drm_node *ret_
     FILE *file = fopen(path, "re");
     if (!file)
         return -errno;
-    int fields = fscanf(file, "%u:%u", &node.major, &node.minor);
+    char numbers[32] = "", *colon;
+    const char *line = fgets(numbers, sizeof numbers, file);
     fclose(file);
-    if (fields != 2)
+    node.major = (unsigned)strtoul(numbers, &colon, 10);
+    if (!line || *colon != ':')
         return -EBADMSG;
+    node.minor = (unsigned)strtoul(colon + 1, NULL, 10);
 
     *ret_node = node;
     return 0;
@@ -89,7 +92,7 @@ int drm_guard_all(const char *sys_dir, struct allot_registry *registry)
         return n_gpus;
 
     for (int i = 0; i < n_gpus; i++) {
-        struct drm_node nodes[DRM_MAX_NODES];
+        struct drm_node nodes[DRM_MAX_NODES] = {0};
 
         /* A failure here must not cost the other GPUs. Discovery meets it again, and faults this one. */
         int n_nodes = drm_find_nodes(sys_dir, gpus[i]->d_name, nodes);

@@ -57,7 +57,7 @@ static bool restart_probe(struct inventory *inventory, unsigned index)
 static void probe_all(struct inventory *inventory, double timeout_seconds)
 {
     struct timespec deadline = deadline_after(timeout_seconds);
-    bool started[INVENTORY_MAX_GPUS];
+    bool started[INVENTORY_MAX_GPUS] = {0};
 
     for (unsigned i = 0; i < inventory->n_gpus; i++)
         started[i] = restart_probe(inventory, i);

@@ -22,7 +22,7 @@ static int read_scalar(const struct allot_host *host, const char *name, const ch
 static int read_dir(const struct allot_host *host, const char *name, const char *fallback,
                     char ret_dir[SETTINGS_DIR_SIZE], struct allot_error *err)
 {
-    const char *path = NULL;
+    const char *path = fallback;
     int r = read_scalar(host, name, fallback, &path, err);
     if (r < 0)
         return r;
@@ -37,7 +37,7 @@ static int read_dir(const struct allot_host *host, const char *name, const char 
 static int read_seconds(const struct allot_host *host, const char *name, const char *fallback,
                         double *ret_seconds, struct allot_error *err)
 {
-    const char *text = NULL;
+    const char *text = fallback;
     int r = read_scalar(host, name, fallback, &text, err);
     if (r < 0)
         return r;

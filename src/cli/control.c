@@ -10,7 +10,7 @@
 static int submit_job(struct cli *cli)
 {
     auto_request_flags struct request_flags flags = {0};
-    uint64_t id;
+    uint64_t id = 0;
 
     int r = request_flags_read(cli, true, &flags);
     if (r == 0)
@@ -177,7 +177,7 @@ static int update_job(struct cli *cli)
 {
     auto_request_flags struct request_flags flags = {0};
     auto_json json_t *parameters = json_object(), *reply = NULL;
-    uint64_t id;
+    uint64_t id = 0;
 
     int r = request_flags_read(cli, false, &flags);
     if (r == 0)

@@ -41,6 +41,7 @@ static const char usage[] =
 struct options {
     const char *config, *state, *socket;
     int is_private, check, teardown, force;
+    struct places defaults;
 };
 
 /* Returns an exit status, or -1 to go on. */
@@ -73,8 +74,9 @@ static int parse_options(int argc, char **argv, struct options *options)
     return EXIT_USAGE;
 }
 
-static int fill_defaults(struct options *options, struct places *places, struct allot_error *err)
+static int fill_defaults(struct options *options, struct allot_error *err)
 {
+    struct places *places = &options->defaults;
     bool needs_state = !options->check && !options->state;
     bool needs_socket = !options->check && !options->teardown && !options->socket;
 
@@ -150,9 +152,7 @@ static int serve(struct daemon *daemon, const struct options *options, struct al
 static int run(struct daemon *daemon, struct options *options, struct allot_error *err)
 {
     char plugin_directory[PATH_MAX];
-    struct places places;
-
-    int r = fill_defaults(options, &places, err);
+    int r = fill_defaults(options, err);
     if (r == 0)
         r = prepare_process(daemon, !options->check && !options->teardown, err);
     if (r == 0 && options->teardown)

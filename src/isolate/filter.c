@@ -105,6 +105,7 @@ static void emit_return(struct buffer *program, bool allow)
 
 static void emit_return_if_below(struct buffer *program, uint64_t bound, bool allow)
 {
+    // NOLINTNEXTLINE(misc-redundant-expression): two of the three are zero
     emit(program, BPF_LD | BPF_DW | BPF_IMM, SCRATCH, 0, 0, (int32_t)(uint32_t)bound);
     emit(program, 0, 0, 0, 0, (int32_t)(bound >> 32));
     emit(program, BPF_JMP | BPF_JGE | BPF_X, DEVICE, SCRATCH, 2, 0);

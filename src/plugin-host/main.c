@@ -74,8 +74,6 @@ static int load_plugin(struct host *host, const char *path, struct allot_error *
                          ALLOT_PLUGIN_ABI);
 
     memcpy(&host->plugin, table, MIN(table->size, sizeof host->plugin));
-    if (!host->plugin.open || !host->plugin.discover)
-        return error_say(err, ENOEXEC, "%s lacks 'open' or 'discover'", path);
     return 0;
 }
 
@@ -124,8 +122,12 @@ static int call_open(struct host *host, const json_t *request, json_t *reply, st
                             host->config_dir,    find_option,
                             reject_option,       fail};
     int r = load_plugin(host, path, err);
-    if (r >= 0)
-        r = read_options(host, json_object_get(request, "options"), err);
+    if (r < 0)
+        return r;
+    if (!host->plugin.open || !host->plugin.discover)
+        return error_say(err, ENOEXEC, "%s lacks 'open' or 'discover'", path);
+
+    r = read_options(host, json_object_get(request, "options"), err);
     if (r >= 0)
         r = host->plugin.open(&host->public, &registration.registry, &host->state, err);
     if (r < 0)
