@@ -2,7 +2,6 @@
 
 #include "base/cleanup.h"
 
-#include <assert.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -70,7 +69,8 @@ ssize_t socket_send(int socket_fd, const void *data, size_t size, const int *fds
     struct iovec vector = {(void *)data, size};
     struct msghdr message = {.msg_iov = &vector, .msg_iovlen = 1};
 
-    assert(n_fds <= SOCKET_FDS_MAX);
+    if (n_fds > SOCKET_FDS_MAX)
+        return -EINVAL;
     if (n_fds > 0) {
         control.header.cmsg_len = CMSG_LEN(n_fds * sizeof(int));
         control.header.cmsg_level = SOL_SOCKET;
@@ -94,7 +94,8 @@ ssize_t socket_receive(int socket_fd, void *data, size_t size, int *ret_fds, siz
                              .msg_control = &control,
                              .msg_controllen = CMSG_LEN(n_fds * sizeof(int))};
 
-    assert(n_fds <= SOCKET_FDS_MAX);
+    if (n_fds > SOCKET_FDS_MAX)
+        return -EINVAL;
     for (size_t i = 0; i < n_fds; i++)
         ret_fds[i] = -1;
 

@@ -154,6 +154,9 @@ struct short_text format_duration(uint64_t usec)
 
     if (seconds == 0)
         snprintf(result.text, sizeof result.text, "%" PRIu64 "ms", usec / USEC_PER_MSEC);
+    else if (seconds < 10 && usec % USEC_PER_SEC >= USEC_PER_SEC / 10)
+        snprintf(result.text, sizeof result.text, "%" PRIu64 ".%" PRIu64 "s", seconds,
+                 usec * 10 / USEC_PER_SEC % 10);
     else if (minutes == 0)
         snprintf(result.text, sizeof result.text, "%" PRIu64 "s", seconds);
     else if (hours == 0)

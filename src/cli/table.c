@@ -52,12 +52,7 @@ void table_add_bytes(struct table *table, const json_t *string)
 
 void table_print(struct table *table)
 {
-    auto_free char *text = NULL;
-
-    /* Not straight to the stream, since the library would swallow a failure to write. */
-    scols_print_table_to_string(table->columns, &text);
-    if (text && *text)
-        puts(text);
+    scols_print_table(table->columns);
     scols_unref_table(table->columns);
 }
 

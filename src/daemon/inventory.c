@@ -45,6 +45,24 @@ void inventory_set_drain(struct daemon *daemon, struct device *device, const cha
     daemon->should_schedule = true;
 }
 
+static bool share_a_node(const struct device *a, const struct device *b)
+{
+    VECTOR_FOREACH(const struct node_range, ours, &a->nodes)
+        VECTOR_FOREACH(const struct node_range, theirs, &b->nodes)
+            if (memcmp(ours, theirs, sizeof *ours) == 0)
+                return true;
+    return false;
+}
+
+/* A device that was kept offline for having this one's node can now be used. */
+static void probe_sharers(const struct daemon *daemon, const struct device *leaving)
+{
+    MACHINE_FOREACH_DEVICE(device, &daemon->machine)
+        if (device != leaving && device->health == HEALTH_FAULTY && share_a_node(device, leaving) &&
+            inventory_plugin_of(daemon, device))
+            plugin_probe(inventory_plugin_of(daemon, device));
+}
+
 void inventory_settle(struct daemon *daemon)
 {
     auto_buffer struct buffer managed = {0};
@@ -57,6 +75,7 @@ void inventory_settle(struct daemon *daemon)
         }
         /* Until every plugin has spoken, it may only have moved to another entry of the config. */
         if (device->obsolete && !device->holder && !inventory_is_discovering(daemon)) {
+            probe_sharers(daemon, device);
             machine_remove_device(&daemon->machine, device);
             daemon->devices_unsaved = true;
         } else {
@@ -84,15 +103,6 @@ static bool is_valid_id(const char *id)
 
     text_append_printable(&printable, id ?: "");
     return id && *id && strlen(id) < DEVICE_ID_MAX && !strpbrk(id, ", ") && printable.size == strlen(id);
-}
-
-static bool share_a_node(const struct device *a, const struct device *b)
-{
-    VECTOR_FOREACH(const struct node_range, ours, &a->nodes)
-        VECTOR_FOREACH(const struct node_range, theirs, &b->nodes)
-            if (memcmp(ours, theirs, sizeof *ours) == 0)
-                return true;
-    return false;
 }
 
 /* Another id for the same node, as after a rename in the config, would give it a second holder. */

@@ -18,6 +18,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 
 struct shim {
     const char *base;
@@ -116,6 +117,16 @@ static void wait_for_event(struct shim *shim, uint64_t deadline_usec)
     }
 }
 
+/* posix_spawn leaves glibc's own signals ignored, which jobs would inherit, and sigaction refuses to touch
+ * them. */
+static void restore_reserved_signals(void)
+{
+    static const uint64_t default_action[8];
+
+    for (int number = __SIGRTMIN; number < SIGRTMIN; number++)
+        syscall(SYS_rt_sigaction, number, default_action, NULL, (size_t)(_NSIG - 1) / 8);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2 || chdir("/") < 0) {
@@ -124,6 +135,8 @@ int main(int argc, char **argv)
     }
     while (strcmp(argv[1], "--keep-scope") == 0)
         pause();
+
+    restore_reserved_signals();
 
     /* Only KILL ends a shim that has a job: at shutdown it must outlast the job to say how that ended. */
     sigset_t signals;

@@ -44,7 +44,7 @@ static int database_error(const struct store *store, struct allot_error *err)
 {
     int cause = sqlite3_errcode(store->db) == SQLITE_IOERR ? sqlite3_system_errno(store->db) : 0;
 
-    error_format(err, cause, "%s", sqlite3_errmsg(store->db));
+    error_format(err, cause, "%s: %s", store->path, sqlite3_errmsg(store->db));
     return -EIO;
 }
 
@@ -157,10 +157,10 @@ static int check_format(struct store *store, bool *ret_is_new, struct allot_erro
 
     *ret_is_new = column_number(row, 0) == 0 && column_number(row, 2) == 0;
     if (!*ret_is_new && column_number(row, 0) != APPLICATION_ID)
-        return error_say(err, EINVAL, "it is not allot's");
+        return error_say(err, EINVAL, "%s is not allot's", store->path);
     if (!*ret_is_new && column_number(row, 1) != FORMAT_VERSION)
-        return error_say(err, EINVAL, "it has format %s, and this release reads up to %d; upgrade allot",
-                         column_text(row, 1), FORMAT_VERSION);
+        return error_say(err, EINVAL, "%s has format %s, and this release reads up to %d; upgrade allot",
+                         store->path, column_text(row, 1), FORMAT_VERSION);
     return 0;
 }
 
@@ -174,7 +174,7 @@ static int open_database(struct store *store, const char *path, struct allot_err
     /* It holds users' environments, and SQLite gives its log the same mode. */
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
-        return error_say(err, errno, "%s", strerror(errno));
+        return error_set(err, errno, "%s", path);
     close(fd);
 
     if (sqlite3_open_v2(path, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
@@ -199,13 +199,13 @@ static int open_database(struct store *store, const char *path, struct allot_err
 
 int store_open(const char *directory, struct store **ret_store, struct allot_error *err)
 {
-    auto_free char *path = must_format("%s/" STORE_FILE, directory);
     struct store *store = must_calloc(1, sizeof *store);
 
-    int r = open_database(store, path, err);
+    store->path = must_format("%s/" STORE_FILE, directory);
+    int r = open_database(store, store->path, err);
     if (r < 0) {
         store_close(store);
-        return error_wrap(err, r, "cannot open the store %s", path);
+        return error_wrap(err, r, "cannot open the store");
     }
     *ret_store = store;
     return 0;
@@ -219,5 +219,6 @@ void store_close(struct store *store)
         sqlite3_finalize(store->statements[i].statement);
     sqlite3_close(store->db);
     forget_contexts(store);
+    free(store->path);
     free(store);
 }

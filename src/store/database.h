@@ -16,6 +16,7 @@ struct recent_context {
 };
 
 struct store {
+    char *path;
     sqlite3 *db;
     struct {
         const char *sql;
