@@ -144,13 +144,17 @@ def test_a_deleted_directory_is_refused(machine):
     assert "current directory" in result.stderr
 
 
-@pytest.mark.parametrize("byte", [b"x", b"\xff"], ids=["ascii", "not-utf-8"])
-def test_arguments_and_environment_may_be_nearly_as_large_as_the_kernel_allows(machine, byte):
-    word = byte * 100_000
+@pytest.mark.parametrize("word", [b"x" * 100_000, b"\xff" * 25_000], ids=["ascii", "not-utf-8"])
+def test_arguments_and_environment_may_be_huge(machine, word):
     variables = {f"BIG{i}": word for i in range(8)}
     script = 'printf %s "$@" "$BIG0" "$BIG7" | wc -c'
     result = machine.allot("run", "--", "sh", "-c", script, "sh", *[word] * 10, env=variables)
     assert int(result.stdout) == 12 * len(word)
+
+
+def test_a_request_that_is_too_large_once_encoded_is_refused_with_the_limit(machine):
+    assert "once encoded, than the limit of 4 MiB" in machine.refusal("run", "true", *[b"\xff" * 100_000] * 6)
+    assert machine.json("ps", "--all") == []
 
 
 def test_very_many_arguments_pass(machine):

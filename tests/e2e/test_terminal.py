@@ -252,6 +252,16 @@ def test_only_the_streams_left_on_the_terminal_are_terminals(machine, shell, red
     assert (machine.dir / "found").read_text().strip() == terminals
 
 
+def test_a_job_whose_output_goes_to_a_file_can_still_prompt(machine, terminal, shell):
+    (machine.dir / "job").write_text("echo password: > /dev/tty; read line < /dev/tty; echo $line")
+    shell.enter("allot run -- sh job > out")
+    terminal.expect("password:")
+    terminal.await_relay()
+    terminal.type("hush\r")
+    assert shell.status() == 0
+    assert (machine.dir / "out").read_bytes() == b"hush\n"
+
+
 def test_redirected_output_gains_no_carriage_returns(machine, shell):
     shell.enter("allot run -- seq 2 > out && allot run -- sh -c 'seq 3 4 >&2' 2> err")
     assert shell.status() == 0
