@@ -56,7 +56,7 @@ test-trace: with-tests
 
 test-guest: with-tests
 	@scripts/install-packages guest
-	@tests/guest/run
+	@tests/guest/run $(PYTEST_OPTIONS)
 
 test-hardware: deps
 	@$(MAKE) all

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/spawn.h"
 #include "base/text.h"
@@ -11,8 +12,11 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
+
+#define SHIM_EXIT_USEC (10 * USEC_PER_SEC)
 
 static const char *const path_settings[HIERARCHIES] = {"cgroup", "cgroup-memory", "cgroup-cpu"};
 
@@ -94,7 +98,7 @@ static pid_t start_scope(struct daemon *daemon)
         return 0;
     if (spawn_helper((char *[]){daemon->shims.program, "--keep-scope", NULL}, environ, -1, NULL, 0, &keeper,
                      &err) == 0 &&
-        scope_start(keeper, &err) == 0)
+        scope_start(keeper, !daemon->is_private, &err) == 0)
         return keeper;
 
     log_line("%s; jobs will be in the daemon's own cgroup", err.message);
@@ -231,5 +235,8 @@ int instance_teardown(struct daemon *daemon, const char *state_directory, bool f
         return r;
     if (!force && tree_has_running_jobs(&daemon->tree))
         return error_say(err, EBUSY, "jobs are running; let them end, or use --force");
+    for (uint64_t deadline = steady_usec() + SHIM_EXIT_USEC;
+         steady_usec() < deadline && shims_any_alive(daemon->state_directory);)
+        poll(NULL, 0, 5);
     return tree_destroy(&daemon->tree, err);
 }

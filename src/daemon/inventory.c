@@ -82,8 +82,12 @@ void inventory_settle(struct daemon *daemon)
             buffer_append(&managed, device->nodes.data, device->nodes.size);
         }
     }
-    for (size_t i = 0; i < daemon->n_plugins; i++)
-        buffer_append(&managed, daemon->plugins[i]->guards.data, daemon->plugins[i]->guards.size);
+    for (size_t i = 0; i < daemon->n_plugins; i++) {
+        const struct plugin *plugin = daemon->plugins[i];
+
+        buffer_append(&managed, plugin->guards.data, plugin->guards.size);
+        buffer_append(&managed, plugin->rejected_nodes.data, plugin->rejected_nodes.size);
+    }
 
     daemon->should_schedule = true;
     if (inventory_is_guarded(daemon) && buffer_assign(&daemon->managed_nodes, managed.data, managed.size))
@@ -174,10 +178,13 @@ static void merge_devices(struct daemon *daemon, struct plugin *plugin, const js
         if (belongs_to(device, plugin))
             device->health = HEALTH_UNKNOWN;
 
+    buffer_clear(&plugin->rejected_nodes);
     for (size_t i = 0; i < json_array_size(reports); i++) {
         struct allot_error err;
-        if (merge_device(daemon, plugin, json_array_get(reports, i), &err) < 0)
+        if (merge_device(daemon, plugin, json_array_get(reports, i), &err) < 0) {
             text_assign(&plugin->problem, err.message);
+            plugin_read_ranges(json_object_get(json_array_get(reports, i), "nodes"), &plugin->rejected_nodes);
+        }
     }
 
     MACHINE_FOREACH_DEVICE(device, &daemon->machine)

@@ -317,6 +317,7 @@ void plugin_retire(struct plugin *plugin)
     disconnect_host(plugin);
     close_fd(&plugin->pidfd);
     buffer_clear(&plugin->guards);
+    buffer_clear(&plugin->rejected_nodes);
     buffer_clear(&plugin->idle_env);
 }
 

@@ -44,8 +44,9 @@ struct plugin {
 
     bool registered;
     char resource[RESOURCE_NAME_MAX];
-    struct buffer guards;   /* of struct node_range */
-    struct buffer idle_env; /* for jobs that hold none of its devices */
+    struct buffer guards;         /* of struct node_range */
+    struct buffer rejected_nodes; /* likewise: of devices that could not be listed, which stay denied */
+    struct buffer idle_env;       /* for jobs that hold none of its devices */
     bool has_allocated, has_released, has_choose;
 
     struct stream stream;

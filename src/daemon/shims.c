@@ -10,13 +10,11 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <sys/random.h>
 #include <utlist.h>
 
 #define SHIMS_SUBDIRECTORY "shims"
 #define IDLE_MAX 8
-#define KILL_WAIT_MSEC 10000
 
 struct shim {
     struct daemon *daemon;
@@ -299,8 +297,8 @@ bool shims_job_is_alive(const char *state_directory, const struct job *job, bool
 {
     auto_close int fd = connect_to_witness(state_directory, job);
 
-    if (fd >= 0 && kill && send_order(fd, job->id, (struct shim_order){SHIM_CANCEL}))
-        return poll(&(struct pollfd){fd, POLLIN}, 1, KILL_WAIT_MSEC) == 0;
+    if (kill)
+        send_order(fd, job->id, (struct shim_order){SHIM_CANCEL});
     return fd >= 0;
 }
 

@@ -28,6 +28,6 @@ void shims_on_saved(struct daemon *daemon);
 /* Removes the files of shims that no running job has as its witness. */
 void shims_sweep(struct daemon *daemon);
 
-/* For use with no daemon running: whether the job's shim is alive. With `kill`, first has it end the job. */
+/* For use with no daemon running: whether the job's shim is alive. With `kill`, has it end the job. */
 bool shims_job_is_alive(const char *state_directory, const struct job *job, bool kill);
 bool shims_any_alive(const char *state_directory);

@@ -6,6 +6,7 @@
 
 #include <string.h>
 #include <systemd/sd-bus.h>
+#include <systemd/sd-login.h>
 
 #define SERVICE "org.freedesktop.systemd1"
 #define OBJECT "/org/freedesktop/systemd1"
@@ -27,21 +28,28 @@ static int on_job_removed(sd_bus_message *message, void *userdata, sd_bus_error 
     return 0;
 }
 
-int scope_start(pid_t keeper, struct allot_error *err)
+int scope_start(pid_t keeper, bool unit_is_ours, struct allot_error *err)
 {
     __attribute__((cleanup(sd_bus_flush_close_unrefp))) sd_bus *bus = NULL;
     __attribute__((cleanup(sd_bus_error_free))) sd_bus_error error = SD_BUS_ERROR_NULL;
     auto_free char *unit = must_format("allot-%d.scope", keeper);
     struct scope_job job = {unit};
 
+    /* Units stop in reverse order. Were the scope stopped first at shutdown, the daemon would hand the freed
+     * devices to waiting jobs, only for those to be killed too. */
+    auto_free char *own_unit = NULL;
+    if (unit_is_ours)
+        sd_pid_get_unit(0, &own_unit);
+
     int r = sd_bus_open_system(&bus);
     if (r >= 0)
         r = sd_bus_match_signal(bus, NULL, SERVICE, OBJECT, MANAGER, "JobRemoved", on_job_removed, &job);
     if (r >= 0)
         r = sd_bus_call_method(bus, SERVICE, OBJECT, MANAGER, "StartTransientUnit", &error, NULL,
-                               "ssa(sv)a(sa(sv))", unit, "fail", 5, "Description", "s", "allot jobs", "PIDs",
+                               "ssa(sv)a(sa(sv))", unit, "fail", 6, "Description", "s", "allot jobs", "PIDs",
                                "au", 1, (uint32_t)keeper, "Delegate", "b", 1, "TasksMax", "t", UINT64_MAX,
-                               "CollectMode", "s", "inactive-or-failed", 0);
+                               "CollectMode", "s", "inactive-or-failed", "Before", "as", 1,
+                               own_unit ?: "shutdown.target", 0);
 
     uint64_t deadline = steady_usec() + START_WAIT_USEC;
     while (r >= 0 && !job.result) {

@@ -20,6 +20,8 @@
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 
+#define RECORD_RETRY_USEC USEC_PER_SEC
+
 struct shim {
     const char *base;
     int daemon_fd; /* -1 while no daemon is connected */
@@ -52,8 +54,10 @@ static void deliver_report(struct shim *shim)
     } else if (write_record(shim)) {
         watch_tell_client_of_end(&shim->watch);
         shim->done = true;
+    } else {
+        /* On a full disk we stay, until there is room or a daemon to tell. */
+        shim->reported = false;
     }
-    /* On a full disk we stay, and tell the next daemon. */
 }
 
 static void read_order(struct shim *shim)
@@ -159,6 +163,8 @@ int main(int argc, char **argv)
 
         if (shim.watch.phase == WATCH_ENDED && !shim.reported)
             deliver_report(&shim);
+        if (shim.watch.phase == WATCH_ENDED && !shim.reported)
+            deadline_usec = steady_usec() + RECORD_RETRY_USEC;
         if (!shim.done)
             wait_for_event(&shim, deadline_usec);
     }

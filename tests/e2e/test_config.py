@@ -1,6 +1,7 @@
 """The config file: what `allotd --check` and a starting daemon accept, and how they explain the rest."""
 
 import pytest
+from harness import STANDIN_MAJOR, make_node
 
 STATIC = "devices:\n  - plugin: static\n    resource: gpu\n"
 VALID = f"{STATIC}    count: 2\nresources:\n  vcores: 3\n  memory: 2Gi\n"
@@ -33,11 +34,6 @@ MISTAKES = {
     "not-a-node": (f"{STATIC}    nodes: [config.yaml]\n", 4, "not a device node"),
     "wildcard": (f"{STATIC}    nodes: /dev/gpu*\n", 4, "list each"),
     "namesakes": (f"{STATIC}    nodes: [a/gpu0, b/gpu0]\n", 4, "two nodes are named gpu0"),
-    "namesakes-in-two-entries": (
-        f"{STATIC}    count: 1\n  - {{plugin: static, resource: gpu, count: 1}}\n",
-        5,
-        "gpu0",
-    ),
     "bad-timeout": (f"{STATIC}    count: 1\n    timeout: soon\n", 5, "'soon' is not a duration"),
     "bad-unit": ("resources:\n  memory: 8Qi\n", 2, "'8Qi' is not an amount of memory"),
     "negative-amount": ("resources:\n  matlab: -1\n", 2, "'-1' is not a whole number"),
@@ -143,3 +139,21 @@ def test_checking_creates_nothing(bare):
 )
 def test_bad_usage_of_the_daemon_names_its_cause(bare, flags, cause):
     assert cause in bare.run("allotd", "--state", bare.state, "--socket", bare.socket, flags, check=2).stderr
+
+
+@pytest.mark.root
+def test_a_namesake_from_another_entry_is_rejected_and_stays_denied(bare):
+    nodes = []
+    for minor, folder in enumerate("ab"):
+        (bare.dir / folder).mkdir()
+        nodes.append(make_node(bare.dir / folder / "gpu0", STANDIN_MAJOR, minor))
+    entries = "".join(f"  - {{plugin: static, resource: gpu, nodes: [{node}]}}\n" for node in nodes)
+    bare.config.write_text(f"devices:\n{entries}")
+
+    checked = bare.run("allotd", "--check", "--config", bare.config, check=1)
+    assert f"{bare.config}:3: an earlier entry has a device named gpu0" in checked.stderr
+
+    bare.start()
+    assert "device gpu0 is already reported" in bare.allot("info").stdout
+    assert bare.allot("run", "--", "can-open", *nodes).stdout == "\n"
+    assert bare.allot("run", "-g", 1, "--", "can-open", *nodes).stdout == "gpu0\n"
