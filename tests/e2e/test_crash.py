@@ -222,14 +222,14 @@ def on_a_terminal(life):
         client = life.machine.spawn(
             "setsid", "-c", "allot", "run", *life.command("only", 7), cwd=life.dir, **stdio
         )
-        assert client.wait(30) == 7
+        client.wait(30)
         terminal.close()
         shown = b""
         # A terminal that nobody has open ends in EIO.
         with contextlib.suppress(OSError):
             while data := screen.read(4096):
                 shown += data
-        assert shown.count(b"output of only") == 1, shown
+        assert (client.returncode, shown.count(b"output of only")) == (7, 1), shown
     check_foreground(life)
 
 

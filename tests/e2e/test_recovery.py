@@ -36,10 +36,10 @@ def holders(machine):
     return {name: device["jobs"] for name, device in machine.devices().items() if device["jobs"]}
 
 
-def start_run(machine, script, *flags):
+def start_run(machine, command, *flags):
     """A foreground job, and its id once the daemon has it."""
     known = len(machine.json("ps", "--all"))
-    client = machine.spawn("allot", "run", *flags, "--", "sh", "-c", script)
+    client = machine.spawn("allot", "run", *flags, "--", *command)
     return client, eventually(lambda: machine.json("ps", "--all")[known:])[0]["id"]
 
 
@@ -98,7 +98,7 @@ def test_a_saved_pid_that_now_is_another_process_is_neither_adopted_nor_killed(m
 
 @pytest.mark.root
 def test_the_filter_holds_while_the_daemon_is_down_and_after_it_is_back(machine):
-    client, _ = start_run(machine, "while read _; do can-open dev/*; done", "--device", "gpu2")
+    client, _ = start_run(machine, ["sh", "-c", "while read _; do can-open dev/*; done"], "--device", "gpu2")
 
     def opened():
         print(file=client.stdin, flush=True)
@@ -120,7 +120,7 @@ def test_the_time_limit_holds_while_the_daemon_is_down(machine):
 
 
 def test_a_foreground_job_ends_with_its_client_while_the_daemon_is_down(machine):
-    client, job = start_run(machine, "echo $$; exec sleep 600")
+    client, job = start_run(machine, ["sh", "-c", "echo $$; exec sleep 600"])
     pid = int(client.stdout.readline())
     machine.kill()
     client.kill()
@@ -129,12 +129,36 @@ def test_a_foreground_job_ends_with_its_client_while_the_daemon_is_down(machine)
 
 
 def test_a_foreground_job_gives_its_status_while_the_daemon_is_down(machine):
-    client, job = start_run(machine, "echo ready; read status; exit $status")
+    client, job = start_run(machine, ["sh", "-c", "echo ready; read status; exit $status"])
     client.stdout.readline()
     machine.kill()
     client.communicate("7\n", timeout=30)
     assert client.returncode == 7
     assert outcome(machine.start(), job) == ("failed", 7)
+
+
+def start_run_as_the_daemon_dies(machine, *command):
+    """The job has its turn, and the daemon is dead before the client hands over its descriptors."""
+    machine.hold("blocker", *ALL_GPUS)
+    client, job = start_run(machine, command, *ALL_GPUS)
+    client.send_signal(signal.SIGSTOP)
+    machine.let_go("blocker")
+    machine.await_state(job, "running")
+    machine.kill()
+    client.send_signal(signal.SIGCONT)
+    return client
+
+
+def test_a_foreground_job_starts_on_descriptors_handed_over_after_the_daemon_died(machine):
+    client = start_run_as_the_daemon_dies(machine, "cat")
+    assert client.communicate("typed", timeout=30)[0] == "typed"
+    assert client.returncode == 0
+
+
+def test_a_foreground_job_says_why_it_could_not_be_run_while_the_daemon_is_down(machine):
+    client = start_run_as_the_daemon_dies(machine, "absent-command")
+    assert "absent-command" in client.communicate(timeout=30)[1]
+    assert client.returncode == 127
 
 
 def test_a_cancel_is_carried_through_while_the_daemon_is_down(machine):
@@ -229,7 +253,7 @@ def test_a_job_is_lost_and_not_run_again_when_everything_dies_at_once(machine):
 
 def test_a_waiting_foreground_job_keeps_its_place(machine):
     machine.hold("blocker", *ALL_GPUS)
-    client, job = start_run(machine, "echo $ALLOT_JOB_ID >> order", *ALL_GPUS)
+    client, job = start_run(machine, ["sh", "-c", "echo $ALLOT_JOB_ID >> order"], *ALL_GPUS)
     later = machine.submit("echo $ALLOT_JOB_ID >> order", *ALL_GPUS)
     shim = shim_of(machine.pid_of("blocker"))
 
@@ -248,7 +272,7 @@ def test_a_waiting_foreground_job_keeps_its_place(machine):
 
 def test_a_waiting_foreground_job_whose_client_died_meanwhile_never_runs(machine):
     machine.hold("blocker", *ALL_GPUS)
-    client, job = start_run(machine, "touch ran", *ALL_GPUS)
+    client, job = start_run(machine, ["touch", "ran"], *ALL_GPUS)
     machine.kill()
     client.kill()
     machine.let_go("blocker")
