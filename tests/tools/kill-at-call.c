@@ -69,8 +69,8 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
 
-    long steps_left = atol(argv[1]);
-    pid_t pid = atoi(argv[2]);
+    long steps_left = strtol(argv[1], NULL, 10);
+    pid_t pid = (pid_t)strtol(argv[2], NULL, 10);
     int status;
 
     if (ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACESYSGOOD) < 0 || ptrace(PTRACE_INTERRUPT, pid, 0, 0) < 0 ||

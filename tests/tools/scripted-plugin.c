@@ -61,27 +61,29 @@ static void note_in_journal(const struct call *call)
 
 static int obey(struct call *call, const char *verb, const char *first, const char *second)
 {
+    uint32_t number = (uint32_t)strtoul(first, NULL, 10);
+
     if (strcmp(verb, "await") == 0) {
         while (access(first, F_OK) < 0)
             usleep(AWAIT_PAUSE_USEC);
     } else if (strcmp(verb, "pause") == 0) {
-        usleep((useconds_t)atoi(first) * 1000);
+        usleep(number * 1000);
     } else if (strcmp(verb, "crash") == 0) {
         raise(SIGKILL);
-    } else if (strcmp(verb, "resource") == 0) {
+    } else if (strcmp(verb, "resource") == 0 && call->registry) {
         call->registry->set_resource(call->registry, first);
-    } else if (strcmp(verb, "guard") == 0) {
-        call->registry->guard(call->registry, 'c', (uint32_t)atoi(first), 0, UINT32_MAX);
-    } else if (strcmp(verb, "device") == 0) {
+    } else if (strcmp(verb, "guard") == 0 && call->registry) {
+        call->registry->guard(call->registry, 'c', number, 0, UINT32_MAX);
+    } else if (strcmp(verb, "device") == 0 && call->sink) {
         call->sink->add(call->sink,
                         &(struct allot_device){sizeof(struct allot_device), first,
                                                .nodes = &(struct allot_node){second}, .n_nodes = !!second});
-    } else if (strcmp(verb, "env") == 0) {
+    } else if (strcmp(verb, "env") == 0 && call->spec) {
         call->spec->set_env(call->spec, first, second);
-    } else if (strcmp(verb, "node") == 0) {
+    } else if (strcmp(verb, "node") == 0 && call->spec) {
         call->spec->add_node(call->spec, &(struct allot_node){first});
     } else if (strcmp(verb, "pick") == 0 && call->picks_left > 0) {
-        call->picks[--call->picks_left] = (size_t)atoi(first);
+        call->picks[--call->picks_left] = number;
     } else {
         return call->host->fail(call->err, EIO, "%s", first);
     }
@@ -97,9 +99,10 @@ static int follow_script(struct call call)
 
     note_in_journal(&call);
     while (r == 0 && script && fgets(line, sizeof line, script)) {
-        const char *verb = strtok(line, " \n"), *first = strtok(NULL, " \n"), *second = strtok(NULL, " \n");
+        char *rest = line;
+        const char *verb = strsep(&rest, " \n"), *first = strsep(&rest, " \n"), *second = strsep(&rest, "\n");
 
-        r = obey(&call, verb, first, second);
+        r = obey(&call, verb, first ?: "", second && *second ? second : NULL);
     }
     if (script)
         fclose(script);
