@@ -45,8 +45,8 @@ static int conclude(struct foreground *run, uint64_t id, enum allot_state state,
 {
     /* The unfinished call would hold up the next, which reconnects instead. */
     stream_close(&run->client->stream);
-    run->last_reply = json_pack("{s:{s:I, s:s, s:i, s:s}}", "job", "id", (json_int_t)id, "state",
-                                job_state_name(state), "exit_code", status, "reason", reason);
+    run->last_reply = json_pack("{s:{s:I, s:s, s:i, s:o}}", "job", "id", (json_int_t)id, "state",
+                                job_state_name(state), "exit_code", status, "reason", json_bytes(reason));
     return run->last_reply ? 0 : error_set(err, ENOMEM, "cannot read how the job ended");
 }
 
@@ -54,11 +54,12 @@ static int read_lifeline(struct foreground *run, struct allot_error *err)
 {
     struct lifeline_message message = {0};
 
-    socket_receive(run->lifeline_fd, &message, sizeof message, NULL, 0, MSG_DONTWAIT);
+    socket_receive(run->lifeline_fd, &message, sizeof message - 1, NULL, 0, MSG_DONTWAIT);
     if (message.kind == LIFELINE_WANT_STDIO)
         return give_stdio(run, message.asker, err);
     if (message.kind == LIFELINE_ENDED && message.state <= ALLOT_LOST)
-        return conclude(run, message.job_id, (enum allot_state)message.state, message.value, "", err);
+        return conclude(run, message.job_id, (enum allot_state)message.state, message.value, message.reason,
+                        err);
     if (message.kind == LIFELINE_SUSPENDED && run->hooks.on_suspended)
         run->hooks.on_suspended(run);
     if (message.kind == LIFELINE_WITHDRAWN && run->hooks.on_withdrawn)

@@ -28,16 +28,23 @@ static void make_rules(const struct live_job *live, struct filter_rules *rules)
     }
 }
 
-int confine_job(struct live_job *live, int ret_fds[HIERARCHIES], struct allot_error *err)
+int confine_create(struct live_job *live, int ret_fds[HIERARCHIES], struct allot_error *err)
+{
+    if (!live->daemon->enforced)
+        return 0;
+    live->has_cgroup = true;
+    return job_cgroup_create(&live->daemon->tree, live->job.id, confine_limits(&live->job.request), ret_fds,
+                             err);
+}
+
+int confine_attach_filter(const struct live_job *live, int cgroup_fd, struct allot_error *err)
 {
     auto_rules struct filter_rules rules = {0};
 
     if (!live->daemon->enforced)
         return 0;
     make_rules(live, &rules);
-    live->has_cgroup = true;
-    return job_cgroup_create(&live->daemon->tree, live->job.id, &rules, confine_limits(&live->job.request),
-                             ret_fds, err);
+    return filter_attach(&live->daemon->tree.filters, cgroup_fd, &rules, false, err);
 }
 
 void confine_refresh_filter(struct live_job *live)

@@ -8,7 +8,8 @@
 struct job_limits confine_limits(const struct request *request);
 
 /* Sets `ret_fds` as job_cgroup_create does. */
-int confine_job(struct live_job *live, int ret_fds[HIERARCHIES], struct allot_error *err);
+int confine_create(struct live_job *live, int ret_fds[HIERARCHIES], struct allot_error *err);
+int confine_attach_filter(const struct live_job *live, int cgroup_fd, struct allot_error *err);
 
 /* A running job whose filter cannot be brought up to date is cancelled, since it might reach others' devices.
  */

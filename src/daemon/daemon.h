@@ -16,6 +16,7 @@
 struct connection;
 struct plugin;
 struct shim;
+struct staging;
 struct user_load;
 
 enum job_phase {
@@ -41,6 +42,7 @@ struct live_job {
     bool discarded; /* its submission was refused, so it must never be saved */
     bool announced; /* its end has been told to those who waited */
     bool charged;   /* its countable resources are in the ledger */
+    bool was_staged;
     bool has_cgroup;
     bool is_evicted; /* the kernel has said that its cgroup is empty */
     bool amended;    /* its shim and cgroup must be brought up to date once it is saved */
@@ -48,6 +50,7 @@ struct live_job {
 
     struct command *command; /* only until it is first saved */
     struct shim *shim;
+    struct staging *staging;
     int lifeline_fd;
     sd_event_source *timer;
     sd_event_source *process; /* a lease's holder */
@@ -107,6 +110,7 @@ struct daemon {
     struct live_job *jobs; /* by id */
     uint64_t last_job_id;
     struct queue queue;
+    struct live_job *staged; /* the waiting job whose process is ready */
     bool should_schedule;
     char *stall; /* a shortage that has paused all starts */
     sd_event_source *stall_timer;

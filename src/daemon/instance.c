@@ -233,10 +233,11 @@ int instance_teardown(struct daemon *daemon, const char *state_directory, bool f
                              &(struct teardown){daemon->state_directory, force}, err);
     if (r < 0)
         return r;
-    if (!force && tree_has_running_jobs(&daemon->tree))
-        return error_say(err, EBUSY, "jobs are running; let them end, or use --force");
+
     for (uint64_t deadline = steady_usec() + SHIM_EXIT_USEC;
          steady_usec() < deadline && shims_any_alive(daemon->state_directory);)
         poll(NULL, 0, 5);
+    if (!force && tree_has_running_jobs(&daemon->tree))
+        return error_say(err, EBUSY, "jobs are running; let them end, or use --force");
     return tree_destroy(&daemon->tree, err);
 }

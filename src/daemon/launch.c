@@ -1,9 +1,11 @@
 #include "daemon/launch.h"
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/socket.h"
 #include "daemon/confine.h"
+#include "daemon/jobs.h"
 #include "daemon/plugin.h"
 #include "daemon/supervise.h"
 #include "model/credentials.h"
@@ -11,6 +13,13 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
+
+/* What is kept between handing a job to its shim and knowing its devices. */
+struct staging {
+    int launch_fd;
+    int cgroup_fd;
+    struct buffer environment;
+};
 
 void launch_node_paths(const struct machine *machine, const struct job *job, struct buffer *paths)
 {
@@ -73,39 +82,34 @@ void launch_variables(const struct daemon *daemon, const struct job *job, struct
             add_unless_named(settings, &daemon->plugins[i]->idle_env);
 }
 
-static void append_environment(const struct live_job *live, const struct command *command, struct buffer *out)
+static int write_environment(const struct live_job *live)
 {
-    auto_buffer struct buffer settings = {0};
+    auto_buffer struct buffer settings = {0}, all = {0};
 
     launch_variables(live->daemon, &live->job, &settings);
-    STRINGS_FOREACH(variable, &command->environment)
+    STRINGS_FOREACH(variable, &live->staging->environment)
         if (!names_variable(&settings, variable))
-            strings_add(out, variable);
+            strings_add(&all, variable);
     STRINGS_FOREACH(setting, &settings)
         if (strchr(setting, '='))
-            strings_add(out, setting);
+            strings_add(&all, setting);
+    return fd_write_all(live->staging->launch_fd, all.data, all.size);
 }
 
-/* In a memfd, because an environment can be larger than any packet. */
-static int write_parts(const struct live_job *live, const struct command *command,
-                       uint64_t ret_sizes[LAUNCH_PARTS])
+/* In a memfd, because a command can be larger than any packet. */
+static int write_parts(const struct command *command, uint64_t ret_sizes[LAUNCH_PARTS])
 {
     auto_buffer struct buffer all = {0};
+    const struct buffer parts[LAUNCH_PARTS] = {
+        [LAUNCH_CREDENTIALS] = command->credentials,
+        [LAUNCH_ARGV] = command->argv,
+        [LAUNCH_DIRECTORY] = {command->directory, strlen(command->directory) + 1},
+        [LAUNCH_OUTPUT] = {command->output, command->output ? strlen(command->output) + 1 : 0},
+    };
 
-    for (enum launch_part part = 0; part < LAUNCH_PARTS; part++) {
-        size_t start = all.size;
-
-        if (part == LAUNCH_CREDENTIALS)
-            buffer_append(&all, command->credentials.data, command->credentials.size);
-        else if (part == LAUNCH_ARGV)
-            buffer_append(&all, command->argv.data, command->argv.size);
-        else if (part == LAUNCH_ENVIRONMENT)
-            append_environment(live, command, &all);
-        else if (part == LAUNCH_DIRECTORY)
-            strings_add(&all, command->directory);
-        else if (command->output)
-            strings_add(&all, command->output);
-        ret_sizes[part] = all.size - start;
+    for (int i = 0; i < LAUNCH_PARTS; i++) {
+        buffer_append(&all, parts[i].data, parts[i].size);
+        ret_sizes[i] = parts[i].size;
     }
 
     auto_close int fd = memfd_create("allot-launch", MFD_CLOEXEC);
@@ -145,7 +149,7 @@ static int gather(struct live_job *live, const struct command *command, struct s
         command->argv.size == 0 || !command->directory)
         return error_say(err, EIO, "the job's record is damaged");
 
-    fds[SHIM_FD_LAUNCH] = write_parts(live, command, order->part_sizes);
+    fds[SHIM_FD_LAUNCH] = write_parts(command, order->part_sizes);
     if (fds[SHIM_FD_LAUNCH] < 0)
         return error_set(err, fds[SHIM_FD_LAUNCH], "cannot pass on the job's command");
 
@@ -154,24 +158,78 @@ static int gather(struct live_job *live, const struct command *command, struct s
         return error_set(err, fds[SHIM_FD_LOG], "cannot create the job's log");
 
     _Static_assert(SHIM_FD_CPU_TASKS - SHIM_FD_CGROUP == HIERARCHY_CPU, "one descriptor for each hierarchy");
-    return confine_job(live, &fds[SHIM_FD_CGROUP], err);
+    return confine_create(live, &fds[SHIM_FD_CGROUP], err);
 }
 
-int launch_prepare(struct live_job *live, struct allot_error *err)
+static int stage(struct live_job *live, struct allot_error *err)
 {
     auto_command struct command loaded = {0};
+    const struct command *command = live->command ?: &loaded;
     struct shim_order order = {SHIM_PREPARE};
     int fds[SHIM_FDS] = {-1, -1, -1, -1, -1, -1};
 
     int r = live->command ? 0 : store_load_command(live->daemon->store, live->job.id, &loaded, err);
     if (r == 0)
-        r = gather(live, live->command ?: &loaded, &order, fds, err);
+        r = gather(live, command, &order, fds, err);
 
     /* Only lent: it is needed again if the start is rolled back or the shim replaced. */
     fds[SHIM_FD_LIFELINE] = live->lifeline_fd;
     if (r == 0)
         r = shims_assign(live, order, fds, supervise_on_report, err);
     fds[SHIM_FD_LIFELINE] = -1;
+
+    if (r == 0) {
+        live->staging = must_calloc(1, sizeof *live->staging);
+        *live->staging = (struct staging){take_fd(&fds[SHIM_FD_LAUNCH]), take_fd(&fds[SHIM_FD_CGROUP])};
+        buffer_append(&live->staging->environment, command->environment.data, command->environment.size);
+    }
     close_fds(fds, SHIM_FDS);
     return r;
+}
+
+static void end_staging(struct live_job *live)
+{
+    auto_free struct staging *staging = take_pointer(&live->staging);
+
+    if (live->daemon->staged == live)
+        live->daemon->staged = NULL;
+    if (!staging)
+        return;
+    close_fd(&staging->launch_fd);
+    close_fd(&staging->cgroup_fd);
+    buffer_clear(&staging->environment);
+}
+
+int launch_prepare(struct live_job *live, struct allot_error *err)
+{
+    int r = live->staging ? 0 : stage(live, err);
+    if (r < 0)
+        return r;
+
+    r = write_environment(live);
+    r = r < 0 ? error_set(err, r, "cannot pass on the job's environment")
+              : confine_attach_filter(live, live->staging->cgroup_fd, err);
+    end_staging(live);
+    return r;
+}
+
+void launch_stage_next(struct daemon *daemon)
+{
+    const struct ticket *first = daemon->staged ? NULL : queue_first(&daemon->queue);
+    struct live_job *live = first ? jobs_find(daemon, first->job->id) : NULL;
+    struct allot_error unused;
+
+    /* A foreground job would take its caller's terminal. One try is enough: a failure shows at the real
+     * start. */
+    if (!live || live->job.kind != JOB_BATCH || live->was_staged)
+        return;
+    live->was_staged = true;
+    if (stage(live, &unused) == 0)
+        daemon->staged = live;
+}
+
+void launch_unstage(struct live_job *live)
+{
+    end_staging(live);
+    shims_dismiss(live);
 }

@@ -5,8 +5,14 @@
 
 #define LOGS_SUBDIRECTORY "logs"
 
-/* On failure, settling the job undoes whatever was done. */
+/* For a job that has its devices. On failure, settling the job undoes whatever was done. */
 int launch_prepare(struct live_job *live, struct allot_error *err);
+
+/* Does ahead, for the job that is first in line, all of that which does not depend on its devices. Their
+ * hand-over then takes little more than a commit and an exec. */
+void launch_stage_next(struct daemon *daemon);
+/* Dismisses the shim of a job that has not been given the word, if it has one. The cgroup stays. */
+void launch_unstage(struct live_job *live);
 
 /* Appends the variables that allot sets for a job, as NAME=value, or NAME for one that it removes. */
 void launch_variables(const struct daemon *daemon, const struct job *job, struct buffer *settings);

@@ -88,6 +88,7 @@ void lifecycle_settle(struct live_job *live)
         return;
 
     live->phase = PHASE_RELEASING;
+    launch_unstage(live);
     ledger_begin_release(&daemon->machine, &live->job.held);
     if (!confine_evict(live, on_cgroup_change))
         return;

@@ -10,6 +10,7 @@
 #include "daemon/instance.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
+#include "daemon/launch.h"
 #include "daemon/plugin.h"
 #include "daemon/recovery.h"
 #include "daemon/server.h"
@@ -180,6 +181,11 @@ static void daemon_free(struct daemon *daemon)
     server_done(daemon);
     for (size_t i = 0; i < daemon->n_plugins; i++)
         plugin_free(daemon->plugins[i]);
+    DAEMON_FOREACH_JOB(live, daemon)
+        if (live->was_staged && !live->job.started_usec) {
+            launch_unstage(live);
+            job_cgroup_remove_unstarted(&daemon->tree, live->job.id);
+        }
     shims_done(daemon);
     while (daemon->jobs)
         jobs_forget(daemon->jobs);

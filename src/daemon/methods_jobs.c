@@ -148,7 +148,8 @@ int method_show(struct connection *connection, json_t *parameters, struct allot_
         return r;
 
     json_t *view = json_object_get(reply, "job");
-    json_object_set_new(view, "pids", list_processes(connection->daemon, id));
+    if (json_object_get(view, "started_usec"))
+        json_object_set_new(view, "pids", list_processes(connection->daemon, id));
     r = methods_load_own_job(connection, id, "read its environment", &job, err);
     if (r == 0)
         r = add_private_details(connection->daemon, &job, with_environment, view, err);

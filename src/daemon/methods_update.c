@@ -28,8 +28,22 @@ static void change_free(struct change **change)
     free(*change);
 }
 
+/* A waiting job may have its cgroup and shim already. */
+static int set_limits(const struct live_job *live, const struct change *change, struct allot_error *err)
+{
+    const struct tree *tree = &live->daemon->tree;
+    struct allot_error unused;
+
+    int r = job_cgroup_set_limits(tree, live->job.id, confine_limits(&change->request), err);
+    if (r < 0)
+        job_cgroup_set_limits(tree, live->job.id, confine_limits(&live->job.request), &unused);
+    return r;
+}
+
 static void adopt_change(struct live_job *live, const struct change *change)
 {
+    /* A filter opens to new devices only when the grant is on disk. */
+    live->amended = true;
     request_copy(&live->job.request, &change->request);
     if (change->time_limit_usec != UNSET)
         live->job.time_limit_usec = change->time_limit_usec;
@@ -41,26 +55,21 @@ static int apply_to_running(struct live_job *live, const struct change *change,
 {
     struct daemon *daemon = live->daemon;
     struct job *job = &live->job;
-    struct allot_error unused;
 
     if (job->state != ALLOT_RUNNING)
         return error_say(err, EINVAL, "job %" PRIu64 " has ended", job->id);
     if (result->problem)
         return error_say(err, EIO, "%s", result->problem);
 
-    int r = job_cgroup_set_limits(&daemon->tree, job->id, confine_limits(&change->request), err);
-    if (r < 0) {
-        job_cgroup_set_limits(&daemon->tree, job->id, confine_limits(&job->request), &unused);
+    int r = set_limits(live, change, err);
+    if (r < 0)
         return r;
-    }
 
     ledger_refund(&daemon->machine, &job->request);
     adopt_change(live, change);
     ledger_charge(&daemon->machine, &job->request);
     buffer_append(&job->devices, result->ids.data, result->ids.size);
     buffer_append(&job->runtime_nodes, result->nodes.data, result->nodes.size);
-    /* The filter opens to the new devices only when the grant is on disk. */
-    live->amended = true;
     return 0;
 }
 
@@ -184,6 +193,9 @@ int method_update(struct connection *connection, json_t *parameters, struct allo
     if (live->phase == PHASE_RUNNING)
         return change_running(connection, live, &change, err);
 
+    r = set_limits(live, change, err);
+    if (r < 0)
+        return r;
     queue_remove(&live->daemon->queue, &live->ticket);
     adopt_change(live, change);
     lifecycle_enqueue(live);

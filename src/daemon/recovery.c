@@ -1,20 +1,15 @@
 #include "daemon/recovery.h"
 
-#include "base/cleanup.h"
-#include "base/clock.h"
 #include "daemon/hooks.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "daemon/lease.h"
 #include "daemon/lifecycle.h"
 #include "daemon/supervise.h"
-#include "isolate/cgroup.h"
 #include "isolate/job_cgroup.h"
 #include "ledger/ledger.h"
 
 #include <inttypes.h>
-
-#define UNSTARTED_EXIT_USEC (10 * USEC_PER_SEC)
 
 static int take_up(struct job *job, const struct buffer *argv, void *userdata, struct allot_error *err)
 {
@@ -32,16 +27,6 @@ static int take_up(struct job *job, const struct buffer *argv, void *userdata, s
     return 0;
 }
 
-/* A job's cgroup and process are made before its start is saved. If it never was, the process is exiting. */
-static bool remove_unstarted(const struct tree *tree, uint64_t id)
-{
-    auto_close int fd = job_cgroup_open(tree, id);
-    bool is_empty = fd < 0 || cgroup_await_empty(fd, UNSTARTED_EXIT_USEC);
-
-    job_cgroup_remove(tree, id);
-    return is_empty;
-}
-
 static int match_cgroups(struct daemon *daemon, struct allot_error *err)
 {
     auto_buffer struct buffer ids = {0};
@@ -52,7 +37,7 @@ static int match_cgroups(struct daemon *daemon, struct allot_error *err)
 
         if (live && live->job.state != ALLOT_WAITING)
             live->has_cgroup = true;
-        else if (!remove_unstarted(&daemon->tree, *id))
+        else if (!job_cgroup_remove_unstarted(&daemon->tree, *id))
             return error_say(err, EBUSY,
                              "job %" PRIu64
                              " has processes, but the store does not have it as running; if the "

@@ -226,6 +226,12 @@ int shims_reconnect(struct live_job *live, shim_report_handler *handle, struct a
     return 0;
 }
 
+void shims_dismiss(struct live_job *live)
+{
+    if (live->shim)
+        bury(take_pointer(&live->shim));
+}
+
 static bool send_order(int fd, uint64_t job_id, struct shim_order order)
 {
     order.job_id = job_id;

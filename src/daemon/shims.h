@@ -19,6 +19,9 @@ int shims_assign(struct live_job *live, struct shim_order order, const int fds[S
 /* Reconnects to the job's witness. If that is gone, the handler is called before this returns. */
 int shims_reconnect(struct live_job *live, shim_report_handler *handle, struct allot_error *err);
 
+/* Hangs up on a shim that was never told to go, which then starts nothing and exits. */
+void shims_dismiss(struct live_job *live);
+
 /* False if the job has no shim, or it has died. */
 bool shims_send(const struct live_job *live, struct shim_order order);
 

@@ -7,6 +7,7 @@
 #include "daemon/confine.h"
 #include "daemon/events.h"
 #include "daemon/jobs.h"
+#include "daemon/launch.h"
 #include "daemon/lifecycle.h"
 #include "daemon/views.h"
 
@@ -99,14 +100,14 @@ static int on_adoption_due(sd_event_source *source, uint64_t usec, void *userdat
 
 void supervise_on_report(struct live_job *live, const struct shim_report *report)
 {
-    if (!report && live->phase == PHASE_STARTING) {
-        lifecycle_roll_back(live, "its shim died before it could start");
+    if (live->job.state != ALLOT_RUNNING) {
+        launch_unstage(live);
+    } else if (report ? report->ending == ENDING_NOT_STARTED : live->phase == PHASE_STARTING) {
+        lifecycle_roll_back(live, "its process was killed before it could start");
     } else if (!report && live->shims_lost++ == 0) {
         adopt(live);
     } else if (!report) {
         timer_set(live->daemon->event, &live->timer, READOPT_PAUSE_USEC, on_adoption_due, live);
-    } else if (report->ending == ENDING_NOT_STARTED) {
-        lifecycle_roll_back(live, NULL);
     } else {
         auto_free char *reason = explain_end(live, report);
         enum allot_state state = shim_report_state(report);

@@ -8,6 +8,7 @@
 #include "daemon/confine.h"
 #include "daemon/events.h"
 #include "daemon/jobs.h"
+#include "daemon/launch.h"
 #include "daemon/lifecycle.h"
 #include "daemon/server.h"
 #include "daemon/shims.h"
@@ -112,6 +113,8 @@ static void finish_turn(struct daemon *daemon)
     if (has_unsaved(daemon))
         save(daemon);
     server_end_turn(daemon);
+    if (!daemon->should_schedule && !has_unsaved(daemon))
+        launch_stage_next(daemon);
 }
 
 int turn_loop(struct daemon *daemon, struct allot_error *err)

@@ -1,6 +1,7 @@
 #include "isolate/job_cgroup.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/units.h"
 #include "isolate/cgroup.h"
@@ -11,6 +12,7 @@
 
 #define CPU_PERIOD_USEC 100000
 #define MOVE_PASSES_MAX 100
+#define UNSTARTED_EXIT_USEC (10 * USEC_PER_SEC)
 
 static struct short_text cgroup_name(uint64_t id)
 {
@@ -117,8 +119,8 @@ static int apply_limit(const struct tree *tree, enum hierarchy which, uint64_t i
     return 0;
 }
 
-int job_cgroup_create(struct tree *tree, uint64_t id, const struct filter_rules *rules,
-                      struct job_limits limits, int ret_fds[HIERARCHIES], struct allot_error *err)
+int job_cgroup_create(const struct tree *tree, uint64_t id, struct job_limits limits,
+                      int ret_fds[HIERARCHIES], struct allot_error *err)
 {
     int fd = ret_fds[HIERARCHY_UNIFIED] = open_in(tree, HIERARCHY_UNIFIED, id, true);
     if (fd == -ENOENT || fd == -ENODEV)
@@ -126,7 +128,7 @@ int job_cgroup_create(struct tree *tree, uint64_t id, const struct filter_rules 
     if (fd < 0)
         return error_set(err, fd, "cannot create the job's cgroup");
 
-    int r = filter_attach(&tree->filters, fd, rules, false, err);
+    int r = 0;
     for (enum hierarchy which = HIERARCHY_MEMORY; r == 0 && which < HIERARCHIES; which++) {
         auto_close int v1_fd = -1;
 
@@ -197,4 +199,13 @@ int job_cgroup_remove(const struct tree *tree, uint64_t id)
         if (tree->fds[i] >= 0)
             cgroup_remove(tree->fds[i], name.text);
     return r;
+}
+
+bool job_cgroup_remove_unstarted(const struct tree *tree, uint64_t id)
+{
+    auto_close int fd = job_cgroup_open(tree, id);
+    bool is_empty = fd < 0 || cgroup_await_empty(fd, UNSTARTED_EXIT_USEC);
+
+    job_cgroup_remove(tree, id);
+    return is_empty;
 }

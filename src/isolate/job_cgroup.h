@@ -11,10 +11,10 @@ struct job_limits {
     uint64_t vcores;
 };
 
-/* Makes the cgroup with its filter and limits. `ret_fds` gets the v2 directory, and for each v1 hierarchy
- * that limits the job its `tasks` file, else -1. On failure, job_cgroup_remove clears up. */
-int job_cgroup_create(struct tree *tree, uint64_t id, const struct filter_rules *rules,
-                      struct job_limits limits, int ret_fds[HIERARCHIES], struct allot_error *err);
+/* Makes the cgroup with its limits, but no filter yet. `ret_fds` gets the v2 directory, and for each v1
+ * hierarchy that limits the job its `tasks` file, else -1. On failure, job_cgroup_remove clears up. */
+int job_cgroup_create(const struct tree *tree, uint64_t id, struct job_limits limits,
+                      int ret_fds[HIERARCHIES], struct allot_error *err);
 
 /* The v2 directory, or a negative errno. */
 int job_cgroup_open(const struct tree *tree, uint64_t id);
@@ -31,3 +31,6 @@ bool job_cgroup_ran_out_of_memory(const struct tree *tree, uint64_t id);
 
 /* -EBUSY while a process is left. */
 int job_cgroup_remove(const struct tree *tree, uint64_t id);
+/* For a job whose shim has lost the daemon before GO, so that its process is exiting. Blocks until it has,
+ * and returns false if it does not. */
+bool job_cgroup_remove_unstarted(const struct tree *tree, uint64_t id);

@@ -19,7 +19,8 @@ struct lifeline_message {
     uint32_t kind;
     int32_t value;
     uint32_t state;
-    uint32_t asker;  /* STDIO repeats it from WANT_STDIO, since an answer to a shim that withdrew may be left
-                        over */
-    uint64_t job_id; /* from the shim */
+    uint32_t asker;   /* STDIO repeats it from WANT_STDIO, since an answer to a shim that withdrew may be left
+                         over */
+    uint64_t job_id;  /* from the shim */
+    char reason[256]; /* ENDED */
 };

@@ -40,10 +40,11 @@ enum shim_fd {
     SHIM_FDS,
 };
 
+/* The environment follows these, to the end of the file. It names the devices, so it is added just before GO.
+ */
 enum launch_part {
     LAUNCH_CREDENTIALS,
     LAUNCH_ARGV,
-    LAUNCH_ENVIRONMENT,
     LAUNCH_DIRECTORY,
     LAUNCH_OUTPUT,
     LAUNCH_PARTS

@@ -230,6 +230,11 @@ static void place(const struct outlook *outlook, const struct request *request, 
     }
 }
 
+const struct ticket *queue_first(const struct queue *queue)
+{
+    return queue->lanes ? queue->lanes->tickets : NULL;
+}
+
 struct ticket *queue_next(const struct queue *queue, const struct machine *machine, struct buffer *devices)
 {
     struct outlook outlook;

@@ -49,6 +49,9 @@ struct obstacle {
 void queue_add(struct queue *queue, const struct machine *machine, struct ticket *ticket);
 void queue_remove(struct queue *queue, struct ticket *ticket);
 
+/* The oldest, or NULL. */
+const struct ticket *queue_first(const struct queue *queue);
+
 /* The next job to start, or NULL. Adds the ids of the devices that it should get to `devices`. */
 struct ticket *queue_next(const struct queue *queue, const struct machine *machine, struct buffer *devices);
 

@@ -10,7 +10,6 @@
 #include <grp.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -25,9 +24,9 @@ __attribute__((noreturn, format(printf, 3, 4))) static void give_up(const struct
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(launch->failure, FAILURE_SIZE, format, arguments);
+    vsnprintf(launch->host->failure, FAILURE_SIZE, format, arguments);
     va_end(arguments);
-    text_append_printable(&printable, launch->failure);
+    text_append_printable(&printable, launch->host->failure);
     if (launch->fds[SHIM_FD_LIFELINE] < 0)
         dprintf(STDERR_FILENO, "allot: %s\n", buffer_text(&printable));
     _exit(status);
@@ -39,18 +38,38 @@ static void require(const struct launch *launch, bool succeeded, const char *act
         give_up(launch, ALLOT_EXIT_FAILURE, "cannot %s: %s", action, strerror(errno));
 }
 
-static void map_parts(const struct launch *launch, struct buffer ret_parts[LAUNCH_PARTS])
+static struct buffer read_launch(const struct launch *launch, size_t offset, size_t size)
+{
+    char *data = malloc(size + 1);
+
+    require(launch, data && pread(launch->fds[SHIM_FD_LAUNCH], data, size, (off_t)offset) == (ssize_t)size,
+            "read the job's command");
+    return (struct buffer){data, size};
+}
+
+/* Returns their total size. */
+static size_t read_parts(const struct launch *launch, struct buffer ret_parts[LAUNCH_PARTS])
 {
     size_t total = 0;
 
     for (int i = 0; i < LAUNCH_PARTS; i++)
         total += launch->part_sizes[i];
-    char *data = mmap(NULL, total, PROT_READ, MAP_PRIVATE, launch->fds[SHIM_FD_LAUNCH], 0);
-    require(launch, data != MAP_FAILED, "read the job's command");
+
+    char *data = read_launch(launch, 0, total).data;
     for (int i = 0; i < LAUNCH_PARTS; i++) {
         ret_parts[i] = (struct buffer){data, launch->part_sizes[i]};
         data += launch->part_sizes[i];
     }
+    return total;
+}
+
+static char **read_environment(const struct launch *launch, size_t offset)
+{
+    struct stat status;
+
+    require(launch, fstat(launch->fds[SHIM_FD_LAUNCH], &status) == 0, "read the job's environment");
+    struct buffer environment = read_launch(launch, offset, (size_t)status.st_size - offset);
+    return strings_array(&environment);
 }
 
 static void take_standard_fds(const struct launch *launch)
@@ -93,7 +112,8 @@ static void apply_limits(const struct launch *launch, const struct credentials *
     }
     /* These too can fail only where they would have given more. */
     setpriority(PRIO_PROCESS, 0, credentials->nice);
-    file_printf(AT_FDCWD, "/proc/self/oom_score_adj", "%d", credentials->oom_score_adjustment);
+    if (credentials->oom_score_adjustment != launch->host->oom_score_adjustment)
+        file_printf(AT_FDCWD, OOM_SCORE_PATH, "%d", credentials->oom_score_adjustment);
     umask(credentials->umask);
 }
 
@@ -137,20 +157,37 @@ static void redirect_output(const struct launch *launch, const char *path)
         give_up(launch, ALLOT_EXIT_FAILURE, "cannot write to %s: %s", path, strerror(errno));
 }
 
+static void unblock_signals(void)
+{
+    sigset_t none;
+
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static void wait_at_gate(const struct launch *launch, int gate_fd)
+{
+    /* A foreground client's signals are for the job, and wait for it. A background job may be here for days,
+     * and a stray signal is better taken now, when it only has this process made again. */
+    if (launch->fds[SHIM_FD_LIFELINE] < 0)
+        unblock_signals();
+    if (read(gate_fd, &(char){0}, 1) != 1)
+        _exit(EXIT_SUCCESS);
+    unblock_signals();
+}
+
 __attribute__((noreturn)) static void become_job(const struct launch *launch, bool born_inside, int gate_fd)
 {
     struct buffer parts[LAUNCH_PARTS];
-    sigset_t none;
 
-    /* Were we to hang before exec, these would keep a dead shim looking alive. */
-    close(SHIM_DAEMON_FD);
+    /* These would keep a dead shim looking alive. */
+    close(launch->host->daemon_fd);
     close(SHIM_LISTEN_FD);
     take_standard_fds(launch);
     join_cgroups(launch, born_inside);
-    map_parts(launch, parts);
 
-    /* Allocated before the job's limits apply. */
-    char **argv = strings_array(&parts[LAUNCH_ARGV]), **envp = strings_array(&parts[LAUNCH_ENVIRONMENT]);
+    size_t environment_offset = read_parts(launch, parts);
+    char **argv = strings_array(&parts[LAUNCH_ARGV]);
     const struct credentials *credentials = (const void *)parts[LAUNCH_CREDENTIALS].data;
     apply_limits(launch, credentials);
     become_submitter(launch, credentials);
@@ -159,10 +196,7 @@ __attribute__((noreturn)) static void become_job(const struct launch *launch, bo
      * last. */
     if (launch->fds[SHIM_FD_CGROUP] < 0)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (read(gate_fd, &(char){0}, 1) != 1)
-        _exit(EXIT_SUCCESS);
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    wait_at_gate(launch, gate_fd);
 
     /* Only from here on, as the submitter, is anything that the submitter chose opened or searched. Every
      * other descriptor of the shim's closes on exec. */
@@ -171,7 +205,7 @@ __attribute__((noreturn)) static void become_job(const struct launch *launch, bo
                 strerror(errno));
     if (parts[LAUNCH_OUTPUT].size > 0)
         redirect_output(launch, parts[LAUNCH_OUTPUT].data);
-    environ = envp;
+    environ = read_environment(launch, environment_offset);
     execvp(argv[0], argv);
     if (errno == ENOENT && !strchr(argv[0], '/'))
         give_up(launch, ALLOT_EXIT_NOT_FOUND, "%s: command not found", argv[0]);

@@ -24,7 +24,7 @@
 
 struct shim {
     const char *base;
-    int daemon_fd; /* -1 while no daemon is connected */
+    struct launch_host host;
     int signal_fd;
     bool reported; /* to the present daemon, or to the disk if there is none */
     bool retiring; /* it was sent TERM, and takes no further job */
@@ -49,8 +49,8 @@ static void deliver_report(struct shim *shim)
 {
     shim->reported = true;
     shim->watch.report.reusable &= !shim->retiring;
-    if (shim->daemon_fd >= 0) {
-        socket_send(shim->daemon_fd, &shim->watch.report, sizeof shim->watch.report, NULL, 0, 0);
+    if (shim->host.daemon_fd >= 0) {
+        socket_send(shim->host.daemon_fd, &shim->watch.report, sizeof shim->watch.report, NULL, 0, 0);
     } else if (write_record(shim)) {
         watch_tell_client_of_end(&shim->watch);
         shim->done = true;
@@ -65,8 +65,8 @@ static void read_order(struct shim *shim)
     struct shim_order order = {0};
     int received[SHIM_FDS], fds[SHIM_FDS];
 
-    if (socket_receive(shim->daemon_fd, &order, sizeof order, received, SHIM_FDS, 0) <= 0) {
-        close_fd(&shim->daemon_fd);
+    if (socket_receive(shim->host.daemon_fd, &order, sizeof order, received, SHIM_FDS, 0) <= 0) {
+        close_fd(&shim->host.daemon_fd);
         shim->reported = false;
         shim->done = shim->watch.phase == WATCH_IDLE;
         watch_lose_daemon(&shim->watch);
@@ -100,7 +100,7 @@ static void wait_for_event(struct shim *shim, uint64_t deadline_usec)
     };
     /* The old daemon's last orders are read to their end before a new daemon is let in. */
     struct pollfd sources[SOURCES] = {
-        [DAEMON] = {shim->daemon_fd >= 0 ? shim->daemon_fd : SHIM_LISTEN_FD, POLLIN},
+        [DAEMON] = {shim->host.daemon_fd >= 0 ? shim->host.daemon_fd : SHIM_LISTEN_FD, POLLIN},
         [SIGNALS] = {shim->signal_fd, POLLIN},
         [LIFELINE] = {watch_lifeline_to_poll(&shim->watch), POLLIN},
         [CGROUP] = {shim->watch.phase == WATCH_RUNNING ? shim->watch.events_fd : -1, POLLPRI},
@@ -113,10 +113,10 @@ static void wait_for_event(struct shim *shim, uint64_t deadline_usec)
         shim->retiring |= signal.ssi_signo == SIGTERM;
     if (sources[LIFELINE].revents)
         watch_read_lifeline(&shim->watch);
-    if (sources[DAEMON].revents && shim->daemon_fd >= 0) {
+    if (sources[DAEMON].revents && shim->host.daemon_fd >= 0) {
         read_order(shim);
     } else if (sources[DAEMON].revents) {
-        shim->daemon_fd = accept4(SHIM_LISTEN_FD, NULL, NULL, SOCK_CLOEXEC);
+        shim->host.daemon_fd = accept4(SHIM_LISTEN_FD, NULL, NULL, SOCK_CLOEXEC);
         shim->reported = false;
     }
 }
@@ -150,13 +150,17 @@ int main(int argc, char **argv)
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGTERM);
 
-    struct shim shim = {argv[1], SHIM_DAEMON_FD, signalfd(-1, &signals, SFD_CLOEXEC)};
+    auto_buffer struct buffer oom_score = {0};
+    file_read(AT_FDCWD, OOM_SCORE_PATH, SIZE_MAX, &oom_score);
     char *failure = mmap(NULL, FAILURE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct shim shim = {argv[1],
+                        {SHIM_DAEMON_FD, (int)strtol(buffer_text(&oom_score), NULL, 10), failure},
+                        signalfd(-1, &signals, SFD_CLOEXEC)};
     if (shim.signal_fd < 0 || failure == MAP_FAILED || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
         fcntl(SHIM_DAEMON_FD, F_SETFD, FD_CLOEXEC) < 0 || fcntl(SHIM_LISTEN_FD, F_SETFD, FD_CLOEXEC) < 0 ||
         (argc > 2 && file_printf(AT_FDCWD, argv[2], "0") < 0))
         return EXIT_FAILURE;
-    watch_init(&shim.watch, failure);
+    watch_init(&shim.watch, &shim.host);
 
     while (!shim.done && !(shim.retiring && shim.watch.phase == WATCH_IDLE)) {
         uint64_t deadline_usec = watch_advance(&shim.watch);

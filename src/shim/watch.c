@@ -8,6 +8,8 @@
 #include "protocol/lifeline.h"
 #include "shim/descendants.h"
 
+#include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 
@@ -20,10 +22,10 @@
 #define STUCK_USEC (3 * USEC_PER_SEC)
 #define KILL_AGAIN_USEC (100 * USEC_PER_MSEC)
 
-void watch_init(struct watch *watch, char *shared_failure)
+void watch_init(struct watch *watch, const struct launch_host *host)
 {
     *watch = (struct watch){
-        .launch = {.stdio = {-1, -1, -1}, .failure = shared_failure},
+        .launch = {.stdio = {-1, -1, -1}, .host = host},
         .gate_fd = -1,
         .events_fd = -1,
         .term_at_usec = USEC_NEVER,
@@ -32,7 +34,7 @@ void watch_init(struct watch *watch, char *shared_failure)
     };
     for (int i = 0; i < SHIM_FDS; i++)
         watch->launch.fds[i] = -1;
-    shared_failure[0] = '\0';
+    host->failure[0] = '\0';
 }
 
 void watch_reset(struct watch *watch)
@@ -41,7 +43,7 @@ void watch_reset(struct watch *watch)
     close_fds(watch->launch.stdio, 3);
     close_fd(&watch->gate_fd);
     close_fd(&watch->events_fd);
-    watch_init(watch, watch->launch.failure);
+    watch_init(watch, watch->launch.host);
 }
 
 static void tell_client(const struct watch *watch, struct lifeline_message message)
@@ -53,11 +55,16 @@ static void tell_client(const struct watch *watch, struct lifeline_message messa
 
 void watch_tell_client_of_end(const struct watch *watch)
 {
-    if (watch->report.ending == ENDING_NOT_STARTED)
-        tell_client(watch, (struct lifeline_message){LIFELINE_WITHDRAWN});
-    else
-        tell_client(watch, (struct lifeline_message){LIFELINE_ENDED, shim_report_status(&watch->report),
-                                                     shim_report_state(&watch->report)});
+    const struct shim_report *report = &watch->report;
+    struct lifeline_message message = {report->ending == ENDING_NOT_STARTED ? LIFELINE_WITHDRAWN
+                                                                            : LIFELINE_ENDED,
+                                       shim_report_status(report), shim_report_state(report)};
+
+    snprintf(message.reason, sizeof message.reason, "%s",
+             report->failure[0] || report->ending == ENDING_BY_ITSELF ? report->failure
+             : report->ending == ENDING_TIME_LIMIT                    ? "it reached its time limit"
+                                                                      : job_state_name(message.state));
+    tell_client(watch, message);
 }
 
 /* The first cause stands. */
@@ -69,11 +76,16 @@ static void note_ending(struct watch *watch, enum shim_ending ending)
 
 static void finish(struct watch *watch, bool reusable)
 {
+    auto_close int terminal_fd = watch->launch.terminal ? open("/dev/tty", O_RDONLY | O_CLOEXEC) : -1;
+
+    /* Or the client's closing it would signal us. */
+    if (terminal_fd >= 0)
+        ioctl(terminal_fd, TIOCNOTTY);
     note_ending(watch, ENDING_UNKNOWN);
     watch->phase = WATCH_ENDED;
     watch->report.ended_usec = date_usec();
     watch->report.reusable = reusable && !watch->launch.terminal;
-    memcpy(watch->report.failure, watch->launch.failure, FAILURE_SIZE - 1);
+    memcpy(watch->report.failure, watch->launch.host->failure, FAILURE_SIZE - 1);
     close_fds(watch->launch.stdio, 3);
 }
 
@@ -182,7 +194,8 @@ static void start(struct watch *watch)
     close_fd(&watch->launch.fds[SHIM_FD_LOG]);
     close_fd(&watch->launch.fds[SHIM_FD_LAUNCH]);
     if (pid < 0) {
-        snprintf(watch->launch.failure, FAILURE_SIZE, "cannot start the job's process: %s", strerror(-pid));
+        snprintf(watch->launch.host->failure, FAILURE_SIZE, "cannot start the job's process: %s",
+                 strerror(-pid));
         watch->report.exit_code = ALLOT_EXIT_FAILURE;
         note_ending(watch, ENDING_BY_ITSELF);
         finish(watch, true);
@@ -205,7 +218,10 @@ static void note_main_status(struct watch *watch, int status)
     watch->report.signal = WIFSIGNALED(status) ? (uint32_t)WTERMSIG(status) : 0;
     watch->report.exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     if (!watch->report.ending) {
-        watch->report.ending = ENDING_BY_ITSELF;
+        bool was_held_back =
+            watch->gate_fd >= 0 && !watch->launch.host->failure[0] && watch->launch.fds[SHIM_FD_LIFELINE] < 0;
+
+        watch->report.ending = was_held_back ? ENDING_NOT_STARTED : ENDING_BY_ITSELF;
         watch->term_at_usec = steady_usec() + LEFTOVER_TERM_USEC;
         watch->kill_at_usec = steady_usec() + LEFTOVER_KILL_USEC;
     }
@@ -258,10 +274,9 @@ uint64_t watch_advance(struct watch *watch)
 {
     if (watch->phase == WATCH_PREPARED && !awaits_stdio(watch))
         start(watch);
-    if (watch->may_start && watch->gate_fd >= 0) {
-        fd_write_all(watch->gate_fd, "", 1);
+    /* If the write fails the process is dead, and the gate stays as the sign that it never ran. */
+    if (watch->may_start && watch->gate_fd >= 0 && fd_write_all(watch->gate_fd, "", 1) == 0)
         close_fd(&watch->gate_fd);
-    }
     if (watch->phase == WATCH_RUNNING && !has_processes(watch))
         finish(watch, true);
     if (steady_usec() >= time_limit_deadline(watch))

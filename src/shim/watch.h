@@ -28,7 +28,7 @@ struct watch {
     bool term_sent;
 };
 
-void watch_init(struct watch *watch, char *shared_failure);
+void watch_init(struct watch *watch, const struct launch_host *host);
 void watch_reset(struct watch *watch);
 
 /* Takes the descriptors. */
