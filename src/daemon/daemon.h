@@ -6,6 +6,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "daemon/logs.h"
 #include "isolate/tree.h"
 #include "sched/queue.h"
 #include "store/store.h"
@@ -90,7 +91,7 @@ struct daemon {
 
     char *state_directory;
     int lock_fd;
-    int logs_fd;
+    struct logs logs;
     struct store *store;
     bool devices_unsaved;
     struct live_job *unsaved;

@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/spawn.h"
 #include "base/text.h"
-#include "daemon/launch.h"
 #include "daemon/shims.h"
 #include "isolate/scope.h"
 
@@ -77,15 +76,9 @@ int instance_open(struct daemon *daemon, const char *state_directory, struct all
     if (r < 0 || !(daemon->state_directory = realpath(state_directory, NULL)))
         return error_set(err, r < 0 ? r : errno, "cannot create %s", state_directory);
     r = take_lock(daemon, err);
-    if (r < 0)
-        return r;
-
-    auto_free char *logs = must_format("%s/" LOGS_SUBDIRECTORY, daemon->state_directory);
-    r = make_directories(logs, 0711);
-    if (r < 0 || (daemon->logs_fd = open(logs, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-        return error_set(err, r < 0 ? r : errno, "cannot create %s", logs);
-
-    return open_store(daemon, err);
+    if (r == 0)
+        r = logs_open(&daemon->logs, daemon->state_directory, err);
+    return r < 0 ? r : open_store(daemon, err);
 }
 
 /* Returns the pid of the idle process that keeps the scope alive, or 0 if jobs must do without a scope. */
@@ -198,7 +191,7 @@ void instance_close(struct daemon *daemon)
         log_line("%s", err.message);
     tree_close(&daemon->tree);
     store_close(daemon->store);
-    close_fd(&daemon->logs_fd);
+    logs_close(&daemon->logs);
     close_fd(&daemon->lock_fd);
     free(daemon->state_directory);
     free(daemon->not_enforced);

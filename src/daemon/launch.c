@@ -10,7 +10,6 @@
 #include "daemon/supervise.h"
 #include "model/credentials.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 
@@ -117,28 +116,6 @@ static int write_parts(const struct command *command, uint64_t ret_sizes[LAUNCH_
     return r < 0 ? r : take_fd(&fd);
 }
 
-int launch_open_log(const struct daemon *daemon, uint64_t id, int flags)
-{
-    char name[24];
-
-    snprintf(name, sizeof name, "%" PRIu64, id);
-    int fd = openat(daemon->logs_fd, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
-    /* A start that was never saved can leave one, perhaps of another user's. */
-    if (fd < 0 && errno == EEXIST && unlinkat(daemon->logs_fd, name, 0) == 0)
-        fd = openat(daemon->logs_fd, name, flags | O_CLOEXEC, 0600);
-    return fd < 0 ? -errno : fd;
-}
-
-/* The submitter owns it, or the job could not reopen it as /dev/stdout. */
-static int create_log(const struct live_job *live, const struct credentials *owner)
-{
-    auto_close int fd = launch_open_log(live->daemon, live->job.id, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
-
-    if (fd >= 0 && owner->uid != geteuid() && fchown(fd, owner->uid, owner->gid) < 0)
-        return -errno;
-    return take_fd(&fd);
-}
-
 static int gather(struct live_job *live, const struct command *command, struct shim_order *order,
                   int fds[SHIM_FDS], struct allot_error *err)
 {
@@ -154,7 +131,8 @@ static int gather(struct live_job *live, const struct command *command, struct s
         return error_set(err, fds[SHIM_FD_LAUNCH], "cannot pass on the job's command");
 
     if (live->job.kind == JOB_BATCH && !command->output &&
-        (fds[SHIM_FD_LOG] = create_log(live, credentials)) < 0)
+        (fds[SHIM_FD_LOG] =
+             logs_create(&live->daemon->logs, live->job.id, credentials->uid, credentials->gid)) < 0)
         return error_set(err, fds[SHIM_FD_LOG], "cannot create the job's log");
 
     _Static_assert(SHIM_FD_CPU_TASKS - SHIM_FD_CGROUP == HIERARCHY_CPU, "one descriptor for each hierarchy");

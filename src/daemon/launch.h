@@ -3,8 +3,6 @@
 
 #include "daemon/daemon.h"
 
-#define LOGS_SUBDIRECTORY "logs"
-
 /* For a job that has its devices. On failure, settling the job undoes whatever was done. */
 int launch_prepare(struct live_job *live, struct allot_error *err);
 
@@ -18,6 +16,3 @@ void launch_unstage(struct live_job *live);
 void launch_variables(const struct daemon *daemon, const struct job *job, struct buffer *settings);
 /* Appends the paths of the job's device nodes. */
 void launch_node_paths(const struct machine *machine, const struct job *job, struct buffer *paths);
-
-/* The log that allot keeps for a job: a descriptor, or a negative errno. */
-int launch_open_log(const struct daemon *daemon, uint64_t id, int flags);

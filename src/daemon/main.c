@@ -212,7 +212,7 @@ int main(int argc, char **argv)
 
     struct daemon *daemon = must_calloc(1, sizeof *daemon);
     daemon->is_private = options.is_private;
-    daemon->lock_fd = daemon->logs_fd = -1;
+    daemon->lock_fd = daemon->logs.fd = -1;
     daemon->tree = (struct tree)TREE_INIT;
 
     int r = run(daemon, &options, &err);

@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "daemon/callers.h"
 #include "daemon/jobs.h"
-#include "daemon/launch.h"
 #include "daemon/lease.h"
 #include "daemon/lifecycle.h"
 #include "daemon/methods.h"
@@ -11,7 +10,6 @@
 #include "isolate/cgroup.h"
 #include "isolate/job_cgroup.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 
 #define JOBS_PER_PAGE 500
@@ -124,7 +122,7 @@ static int add_private_details(struct daemon *daemon, const struct job *job, boo
         output = command.output[0] == '/' ? must(strdup(command.output))
                                           : must_format("%s/%s", command.directory, command.output);
     else if (job->kind == JOB_BATCH)
-        output = must_format("%s/" LOGS_SUBDIRECTORY "/%" PRIu64, daemon->state_directory, job->id);
+        output = must_format("%s/%" PRIu64, daemon->logs.path, job->id);
 
     json_object_set_new(view, "directory", json_bytes(command.directory) ?: json_null());
     json_object_set_new(view, "output", json_bytes(output) ?: json_null());
@@ -202,7 +200,7 @@ int method_open_log(struct connection *connection, json_t *parameters, struct al
     if (r < 0)
         return r;
 
-    int fd = job.kind == JOB_BATCH ? launch_open_log(connection->daemon, id, O_RDONLY) : -ENOENT;
+    int fd = job.kind == JOB_BATCH ? logs_read(&connection->daemon->logs, id) : -ENOENT;
     if (fd < 0)
         return error_set(err, fd, "cannot open a log of job %" PRIu64, id);
     close_fd(&connection->stream.fd_to_send);

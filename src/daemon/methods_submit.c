@@ -124,7 +124,7 @@ static int check_disk(const struct daemon *daemon, const struct command *command
 {
     struct statvfs disk;
 
-    if (fstatvfs(daemon->logs_fd, &disk) < 0 || disk.f_blocks == 0 ||
+    if (fstatvfs(daemon->logs.fd, &disk) < 0 || disk.f_blocks == 0 ||
         (uint64_t)disk.f_bavail * disk.f_frsize >=
             DISK_RESERVE_BYTES + 2 * (command->argv.size + command->environment.size))
         return 0;

@@ -6,6 +6,7 @@
 #include <assert.h>
 #include <fcntl.h>
 #include <stdarg.h>
+#include <sys/statvfs.h>
 
 #define APPLICATION_ID 1634495599 /* "allo" */
 #define FORMAT_VERSION 1
@@ -14,6 +15,10 @@
 
 /* Growing ahead of need lets jobs still be ended on a disk that has since filled. */
 #define GROWTH_BYTES (256 * 1024)
+
+#define LOG_PAGES 512
+#define LOG_BYTES ((LOG_PAGES + 16) * 4120)
+#define AMPLE_DISK_BYTES ((uint64_t)64 << 20)
 
 /* BLOB lists are strings that each end in a NUL, or arrays of struct node_range. Text is whatever bytes it
  * was. */
@@ -169,6 +174,23 @@ static int execute(struct store *store, const char *sql, struct allot_error *err
     return sqlite3_exec(store->db, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : database_error(store, err);
 }
 
+/* A sync that extends a file takes twice as long as one that overwrites it. Zeros are never a valid frame. */
+static void extend_log(const struct store *store)
+{
+    static const char zeros[4096];
+    sqlite3_file *log = NULL;
+    sqlite3_int64 size;
+    struct statvfs disk;
+
+    sqlite3_file_control(store->db, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+    if (!log || !log->pMethods || log->pMethods->xFileSize(log, &size) != SQLITE_OK ||
+        statvfs(store->path, &disk) < 0 || (uint64_t)disk.f_bavail * disk.f_frsize < AMPLE_DISK_BYTES)
+        return;
+    while (size < LOG_BYTES && log->pMethods->xWrite(log, zeros, sizeof zeros, size) == SQLITE_OK)
+        size += sizeof zeros;
+    log->pMethods->xSync(log, SQLITE_SYNC_NORMAL);
+}
+
 static int open_database(struct store *store, const char *path, struct allot_error *err)
 {
     /* It holds users' environments, and SQLite gives its log the same mode. */
@@ -186,14 +208,18 @@ static int open_database(struct store *store, const char *path, struct allot_err
     if (r == 0)
         r = check_format(store, &is_new, err);
     if (r == 0)
-        r = execute(store,
-                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 256",
-                    err);
+        r = execute(
+            store,
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = " TEXT_OF(
+                LOG_PAGES),
+            err);
     sqlite3_file_control(store->db, "main", SQLITE_FCNTL_CHUNK_SIZE, &growth);
     if (r == 0 && is_new)
         r = execute(store, schema, err);
     if (r == 0 && is_new)
         sqlite3_wal_checkpoint(store->db, NULL);
+    if (r == 0)
+        extend_log(store);
     return r;
 }
 
