@@ -1,4 +1,4 @@
-"""The job that is first in line has its process made ahead. Nothing that a user can see may depend on that."""
+"""The first job in line has its process made ahead. Nothing that a user can see may depend on that."""
 
 import os
 import signal
