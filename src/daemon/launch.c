@@ -81,18 +81,18 @@ void launch_variables(const struct daemon *daemon, const struct job *job, struct
             add_unless_named(settings, &daemon->plugins[i]->idle_env);
 }
 
-static int write_environment(const struct live_job *live)
+static int write_environment(const struct live_job *live, const struct staging *staging)
 {
     auto_buffer struct buffer settings = {0}, all = {0};
 
     launch_variables(live->daemon, &live->job, &settings);
-    STRINGS_FOREACH(variable, &live->staging->environment)
+    STRINGS_FOREACH(variable, &staging->environment)
         if (!names_variable(&settings, variable))
             strings_add(&all, variable);
     STRINGS_FOREACH(setting, &settings)
         if (strchr(setting, '='))
             strings_add(&all, setting);
-    return fd_write_all(live->staging->launch_fd, all.data, all.size);
+    return fd_write_all(staging->launch_fd, all.data, all.size);
 }
 
 /* In a memfd, because a command can be larger than any packet. */
@@ -181,10 +181,10 @@ static void end_staging(struct live_job *live)
 int launch_prepare(struct live_job *live, struct allot_error *err)
 {
     int r = live->staging ? 0 : stage(live, err);
-    if (r < 0)
+    if (!live->staging)
         return r;
 
-    r = write_environment(live);
+    r = write_environment(live, live->staging);
     r = r < 0 ? error_set(err, r, "cannot pass on the job's environment")
               : confine_attach_filter(live, live->staging->cgroup_fd, err);
     end_staging(live);

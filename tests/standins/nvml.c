@@ -71,6 +71,7 @@ static struct machine read_machine(void)
     while (machine.n_gpus < MAX_GPUS && fgets(line, sizeof line, file)) {
         struct gpu *gpu = &machine.gpus[machine.n_gpus];
 
+        // NOLINTNEXTLINE(cert-err34-c): the tests write this file
         if (sscanf(line, "gpu %95s %u %x:%x:%x.0 %15s", gpu->uuid, &gpu->minor, &gpu->domain, &gpu->bus,
                    &gpu->device, gpu->state) == 6)
             machine.n_gpus++;
@@ -112,7 +113,7 @@ static int ask_driver(struct machine *ret_machine)
     do
         *ret_machine = read_machine();
     while (keep_hanging(ret_machine->driver_state, &noted));
-    return atoi(ret_machine->driver_state);
+    return (int)strtol(ret_machine->driver_state, NULL, 10);
 }
 
 /* A handle is the index plus one, so that none is NULL. */
@@ -129,7 +130,7 @@ static int ask_gpu(struct nvml_device *device, struct gpu *ret_gpu)
             return INVALID_ARGUMENT;
         *ret_gpu = machine.gpus[index];
     } while (keep_hanging(ret_gpu->state, &noted));
-    return atoi(ret_gpu->state);
+    return (int)strtol(ret_gpu->state, NULL, 10);
 }
 
 static int copy_text(const char *text, char *buffer, unsigned size)
@@ -171,7 +172,8 @@ int nvmlDeviceGetCount_v2(unsigned *ret_count)
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct nvml_device **ret_device)
 {
-    struct nvml_device *device = (struct nvml_device *)((uintptr_t)index + 1);
+    struct nvml_device *device =
+        (struct nvml_device *)((uintptr_t)index + 1); // NOLINT(performance-no-int-to-ptr): an opaque handle
     struct gpu gpu;
 
     int status = ask_gpu(device, &gpu);
