@@ -17,12 +17,23 @@ base = declare_dependency(
 model = declare_dependency(
   dependencies: base,
   link_with: static_library('model',
-    'model/job.c', 'model/machine.c', 'model/resource.c', 'model/state.c',
+    'model/job.c', 'model/machine.c', 'model/policy.c', 'model/resource.c', 'model/state.c',
     dependencies: base))
 
 policy = declare_dependency(
-  dependencies: model,
-  link_with: static_library('policy', 'ledger/ledger.c', 'sched/explain.c', 'sched/queue.c', dependencies: model))
+  dependencies: [model, cc.find_library('m')],
+  link_with: static_library('policy',
+    'ledger/ledger.c',
+    'sched/admission.c', 'sched/capacity.c', 'sched/explain.c', 'sched/guarantee.c', 'sched/lanes.c', 'sched/pass.c',
+    'sched/pools.c', 'sched/reclaim.c', 'sched/replay.c', 'sched/scheduler.c', 'sched/tree.c',
+    dependencies: model))
+
+config = declare_dependency(
+  dependencies: [model, yaml],
+  link_with: static_library('config',
+    'config/accounts.c', 'config/config.c', 'config/document.c', 'config/mappings.c', 'config/queues.c',
+    'config/shares.c', 'config/validate.c',
+    dependencies: [model, yaml]))
 
 # Each program links jansson itself, in its own way.
 jansson_headers = jansson.partial_dependency(compile_args: true, includes: true)
@@ -62,8 +73,11 @@ executable('allot', 'cli/front.c',
   link_with: cli, dependencies: [protocol, dependency('jansson', static: is_static), quick_start],
   pie: true, install: true, install_dir: 'bin')
 
-executable('allot-full', 'cli/jobs.c', 'cli/logs.c', 'cli/machine.c', 'cli/main.c', 'cli/table.c',
+executable('allot-full', 'cli/jobs.c', 'cli/logs.c', 'cli/machine.c', 'cli/main.c', 'cli/queues.c', 'cli/table.c',
   link_with: cli, dependencies: [protocol, jansson, smartcols], install: true, install_dir: helper_dir)
+
+executable('allot-plan', 'cli/plan.c', 'cli/table.c',
+  link_with: cli, dependencies: [config, policy, protocol, jansson, smartcols], install: true, install_dir: helper_dir)
 
 executable('allot-shim', 'shim/descendants.c', 'shim/launch.c', 'shim/main.c', 'shim/watch.c',
   dependencies: [isolate, quick_start], pie: true, install: true, install_dir: helper_dir)
@@ -76,15 +90,15 @@ executable('allot-plugin-host',
 interface_hash = import('fs').hash('protocol/io.allot.varlink', 'sha1')
 
 executable('allotd',
-  'config/config.c', 'config/document.c',
-  'store/database.c', 'store/jobs.c', 'store/machine.c',
+  'store/database.c', 'store/jobs.c', 'store/machine.c', 'store/usage.c',
   'isolate/scope.c',
   'daemon/callers.c', 'daemon/check.c', 'daemon/confine.c', 'daemon/events.c', 'daemon/hooks.c',
   'daemon/instance.c', 'daemon/inventory.c', 'daemon/jobs.c', 'daemon/launch.c', 'daemon/lease.c',
   'daemon/lifecycle.c', 'daemon/logs.c', 'daemon/main.c', 'daemon/methods_jobs.c', 'daemon/methods_machine.c',
   'daemon/methods_submit.c', 'daemon/methods_update.c', 'daemon/parameters.c', 'daemon/peer.c', 'daemon/plugin.c',
   'daemon/recovery.c', 'daemon/server.c', 'daemon/service.c', 'daemon/shims.c', 'daemon/supervise.c',
-  'daemon/turn.c', 'daemon/views.c',
+  'daemon/methods_queues.c', 'daemon/preempt.c', 'daemon/queues.c', 'daemon/turn.c', 'daemon/views.c',
   c_args: ['-DINTERFACE_FILE="@0@"'.format(meson.current_source_dir() / 'protocol/io.allot.varlink'),
            '-DINTERFACE_HASH=' + interface_hash],
-  dependencies: [policy, protocol, isolate, jansson, sqlite, systemd, yaml], install: true, install_dir: 'sbin')
+  dependencies: [config, policy, protocol, isolate, jansson, sqlite, systemd, dependency('threads')],
+  install: true, install_dir: 'sbin')

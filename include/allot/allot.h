@@ -46,16 +46,18 @@ struct allot_request {
     const char *resources;      /* "gpu=2,memory=8Gi" */
     const char *devices;        /* particular devices: "gpu0,gpu3" */
     const char *queue;          /* NULL: the default */
-    uint64_t time_limit_usec;   /* 0: none */
+    uint64_t time_limit_usec;   /* 0: the queue's default */
     uint64_t wait_timeout_usec; /* 0: wait for ever */
     char *const *argv;          /* ends in NULL; unused by allot_acquire */
     char *const *envp;          /* NULL: the caller's */
     const char *directory;      /* NULL: the caller's */
     const char *output;         /* allot_submit only; NULL: a log that allot keeps */
+    int priority;               /* -1000 to 1000, higher first, in a queue that goes by priority */
+    int no_borrow;              /* non-zero: wait to fit the queue's guarantee, and never be preempted */
 };
 
 /* clang-format off */
-#define ALLOT_REQUEST_INIT {sizeof(struct allot_request), 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define ALLOT_REQUEST_INIT {sizeof(struct allot_request), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* A job at one moment. The library allocates it and may add members; free it with allot_job_free. */

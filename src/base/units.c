@@ -31,6 +31,11 @@ static const struct unit memory_units[] = {
     {0},
 };
 
+static const struct unit count_units[] = {
+    {" k ", 1e3},     {" m ", 1e6},     {" g ", 1e9},     {" t ", 1e12}, {" ki ", 0x1p10},
+    {" mi ", 0x1p20}, {" gi ", 0x1p30}, {" ti ", 0x1p40}, {0},
+};
+
 static const char *skip_spaces(const char *text)
 {
     while (isspace((unsigned char)*text))
@@ -90,16 +95,35 @@ static uint64_t round_up(double value)
     return whole + ((double)whole < value);
 }
 
+bool parse_decimal(const char *text, double *ret_value)
+{
+    return take_decimal(&text, ret_value) && !*text;
+}
+
 int parse_count(const char *text, uint64_t *ret_count, struct allot_error *err)
 {
-    const char *cursor = text;
     double value;
 
-    if (!take_decimal(&cursor, &value) || *cursor || strchr(text, '.'))
+    if (!parse_decimal(text, &value) || strchr(text, '.'))
         return error_say(err, EINVAL, "'%s' is not a whole number of 0 or more", text);
     if (value > (double)AMOUNT_MAX)
         return error_say(err, EINVAL, "%s is too large", text);
     *ret_count = (uint64_t)value;
+    return 0;
+}
+
+int parse_count_with_unit(const char *text, uint64_t *ret_count, struct allot_error *err)
+{
+    const char *cursor = text;
+    double count = 0;
+
+    /* To YARN a small m is a thousandth, and nothing here is counted in fractions. */
+    if (strchr(text, 'm') || !take_quantity(&cursor, count_units, 1, &count) || *cursor ||
+        (count <= (double)AMOUNT_MAX && (double)round_up(count) != count))
+        return error_say(err, EINVAL, "'%s' is not a whole number of 0 or more, such as 3, 2k or 5Gi", text);
+    if (!(count <= (double)AMOUNT_MAX))
+        return error_say(err, EINVAL, "%s is too large", text);
+    *ret_count = (uint64_t)count;
     return 0;
 }
 

@@ -1,12 +1,14 @@
 #include "cli/cli.h"
 
+#include "base/places.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "base/units.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
-void cli_print_help(const struct command *command)
+static void print_help(const struct command *command)
 {
     printf("%s.\n\n%s", command->summary, command->help);
 }
@@ -23,7 +25,7 @@ int cli_next_flag(struct cli *cli, const char *short_flags, const struct option 
     const char *word = cli->argv[optind - 1];
     bool is_long = optind > word_before && strncmp(word, "--", 2) == 0;
     if (is_long ? strcmp(word, "--help") == 0 : optopt == 'h') {
-        cli_print_help(cli->command);
+        print_help(cli->command);
         exit(EXIT_SUCCESS);
     }
     log_line("%s '%s'; see 'allot %s --help'", flag == ':' ? "a value must follow" : "unknown flag",
@@ -93,4 +95,17 @@ int cli_main(const struct command *command, int argc, char **argv)
         log_line("%s", cli.err.message);
     allot_disconnect(cli.client);
     return status < 0 ? ALLOT_EXIT_FAILURE : status;
+}
+
+int cli_hand_over(const char *program, char **argv)
+{
+    char path[PATH_MAX];
+    struct allot_error err;
+
+    if (installed_path(program, path, &err) == 0) {
+        execv(path, argv);
+        error_format(&err, errno, "cannot run %s", path);
+    }
+    log_line("%s", err.message);
+    return ALLOT_EXIT_FAILURE;
 }

@@ -22,11 +22,10 @@ struct command {
 
 extern const struct command command_run, command_submit, command_wait, command_cancel, command_update,
     command_ps, command_show, command_why, command_logs, command_devices, command_drain, command_resume,
-    command_info;
+    command_info, command_queues, command_reload, command_simulate, command_config;
 
 /* Runs the command that `argv[1]` names, and returns the program's exit status. */
 int cli_main(const struct command *command, int argc, char **argv);
-void cli_print_help(const struct command *command);
 
 /* Like getopt_long, but -1 at the end only. It handles --help, and ends the program on a bad flag. */
 int cli_next_flag(struct cli *cli, const char *short_flags, const struct option *flags);
@@ -44,6 +43,12 @@ int cli_read_duration(struct cli *cli, const char *flag, uint64_t *ret_usec);
 int cli_connect(struct cli *cli);
 /* Connects if need be. Takes `parameters`. */
 int cli_call(struct cli *cli, const char *method, json_t *parameters, json_t **ret_reply);
+
+/* For a command that takes only --json, and makes one call. Returns 1 if that was given. */
+int cli_fetch_listing(struct cli *cli, const char *method, json_t **ret_reply);
+
+/* Becomes another of the client's programs, with the same arguments. Returns an exit status if it cannot. */
+int cli_hand_over(const char *program, char **argv);
 
 #define auto_allot_job __attribute__((cleanup(free_job)))
 

@@ -128,3 +128,14 @@ int cli_call(struct cli *cli, const char *method, json_t *parameters, json_t **r
     return r < 0 ? r
                  : client_call(cli->client, method, take_pointer(&owned), CALL_BRIEF, ret_reply, &cli->err);
 }
+
+int cli_fetch_listing(struct cli *cli, const char *method, json_t **ret_reply)
+{
+    int as_json = 0;
+
+    cli_read_switches(cli, ":", (struct option[]){{"json", no_argument, &as_json, 1}, {0}});
+    int r = cli_expect_arguments(cli, 0, 0, "");
+    if (r == 0)
+        r = cli_call(cli, method, json_object(), ret_reply);
+    return r < 0 ? r : as_json;
+}

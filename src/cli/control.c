@@ -189,6 +189,8 @@ static int update_job(struct cli *cli)
     if (flags.has_time_limit)
         json_object_set_new(parameters, "time_limit_usec",
                             json_integer((json_int_t)flags.request.time_limit_usec));
+    if (flags.has_priority)
+        json_object_set_new(parameters, "priority", json_integer(flags.request.priority));
     if (json_object_size(parameters) == 0)
         return error_say(&cli->err, EINVAL, "update needs something to change; see 'allot update --help'");
 

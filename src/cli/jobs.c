@@ -79,6 +79,7 @@ static void add_row(struct table *table, const json_t *job, const json_t *device
 {
     table_add(table, "%" PRIu64, json_number_at(job, "id"));
     table_add(table, "%s", user_name(json_number_at(job, "uid")));
+    table_add_bytes(table, json_object_get(job, "queue"));
     if (strcmp(json_text_at(job, "state"), "failed") == 0)
         table_add(table, "failed (%" PRIu64 ")", json_number_at(job, "exit_code"));
     else
@@ -154,8 +155,8 @@ static int list_jobs(struct cli *cli)
         return r;
     }
 
-    struct table table = table_new(
-        (const char *[]){">ID", "USER", "STATE", "ASKED", "DEVICES", ">TIME", "~COMMAND", "~REASON", NULL});
+    struct table table = table_new((const char *[]){">ID", "USER", "QUEUE", "STATE", "ASKED", "DEVICES",
+                                                    ">TIME", "~COMMAND", "~REASON", NULL});
     r = list_pages(cli, all, &table, device_names);
     table_print(&table);
     return r;
@@ -216,6 +217,12 @@ static void print_details(const json_t *job)
         add_list(&table, value, NULL);
     if (begin_field(&table, job, "time_limit_usec", "time limit"))
         table_add(&table, "%s", format_duration(json_number_at(job, "time_limit_usec")).text);
+    if (begin_field(&table, job, "priority", "priority"))
+        table_add(&table, "%d", (int)json_number_at(job, "priority"));
+    if (begin_field(&table, job, "no_borrow", "may borrow"))
+        table_add(&table, "no");
+    if (json_number_at(job, "preemptions") && begin_field(&table, job, "preemptions", "preemptions"))
+        table_add(&table, "%" PRIu64, json_number_at(job, "preemptions"));
     add_date(&table, "submitted", json_number_at(job, "submitted_usec"));
     add_date(&table, "started", json_number_at(job, "started_usec"));
     add_date(&table, "ended", json_number_at(job, "ended_usec"));
@@ -228,7 +235,8 @@ static void print_details(const json_t *job)
     table_print(&table);
 }
 
-static int fetch_job(struct cli *cli, bool with_environment, json_t **ret_job)
+/* `extra` is a switch of Show to turn on, or NULL. */
+static int fetch_job(struct cli *cli, const char *extra, json_t **ret_job)
 {
     auto_json json_t *reply = NULL;
     uint64_t id;
@@ -236,7 +244,8 @@ static int fetch_job(struct cli *cli, bool with_environment, json_t **ret_job)
     int r = cli_read_id(cli, &id);
     if (r == 0)
         r = cli_call(cli, "Show",
-                     json_pack("{s:I, s:b}", "id", (json_int_t)id, "environment", with_environment), &reply);
+                     json_pack("{s:I, s:b}", "id", (json_int_t)id, extra ?: "environment", extra != NULL),
+                     &reply);
     if (r < 0)
         return r;
     *ret_job = json_incref(json_object_get(reply, "job"));
@@ -253,7 +262,7 @@ static int show_job(struct cli *cli)
                       (struct option[]){{"env", no_argument, &with_environment, 1},
                                         {"json", no_argument, &as_json, 1},
                                         {0}});
-    int r = fetch_job(cli, with_environment, &job);
+    int r = fetch_job(cli, with_environment ? "environment" : NULL, &job);
     if (r == 0 && as_json)
         print_json(job, false);
     else if (r == 0)
@@ -276,7 +285,7 @@ static int explain_job(struct cli *cli)
     int as_json = 0;
 
     cli_read_switches(cli, ":", (struct option[]){{"json", no_argument, &as_json, 1}, {0}});
-    int r = fetch_job(cli, false, &job);
+    int r = fetch_job(cli, "estimate", &job);
     if (r < 0)
         return r;
     if (as_json) {
@@ -298,6 +307,9 @@ static int explain_job(struct cli *cli)
         buffer_printf(&line, ": exit status %" PRIu64, json_number_at(job, "exit_code"));
     }
     printf("job %" PRIu64 " %s\n", json_number_at(job, "id"), line.data);
+    if (json_number_at(job, "estimated_start_usec"))
+        printf("it should start in about %s, if jobs run to their time limits\n",
+               format_duration(usec_between(date_usec(), json_number_at(job, "estimated_start_usec"))).text);
     return 0;
 }
 

@@ -45,7 +45,7 @@ static int check_job(struct cli *cli, struct log *log)
                          log->id);
 
     log->state = (enum allot_state)job_state_from_name(json_text_at(job, "state"));
-    log->has_started = json_number_at(job, "started_usec") != 0;
+    log->has_started = json_number_at(job, "started_usec") || json_number_at(job, "preemptions");
     /* One's own colours and progress bars are wanted; another user's escape codes are not. */
     log->needs_escaping = json_number_at(job, "uid") != geteuid() && isatty(STDOUT_FILENO);
     free(log->path);

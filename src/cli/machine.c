@@ -7,18 +7,6 @@
 
 #include <inttypes.h>
 
-/* Returns 1 if --json was given. */
-static int fetch_listing(struct cli *cli, const char *method, json_t **ret_reply)
-{
-    int as_json = 0;
-
-    cli_read_switches(cli, ":", (struct option[]){{"json", no_argument, &as_json, 1}, {0}});
-    int r = cli_expect_arguments(cli, 0, 0, "");
-    if (r == 0)
-        r = cli_call(cli, method, json_object(), ret_reply);
-    return r < 0 ? r : as_json;
-}
-
 static void add_users(json_t *device)
 {
     const json_t *uids = json_object_get(device, "uids");
@@ -56,7 +44,7 @@ static void add_row(struct table *table, const json_t *device)
 static int list_devices(struct cli *cli)
 {
     auto_json json_t *reply = NULL;
-    int as_json = fetch_listing(cli, "ListDevices", &reply);
+    int as_json = cli_fetch_listing(cli, "ListDevices", &reply);
     if (as_json < 0)
         return as_json;
 
@@ -141,7 +129,7 @@ const struct command command_resume = {
 static int describe_machine(struct cli *cli)
 {
     auto_json json_t *reply = NULL;
-    int as_json = fetch_listing(cli, "GetMachine", &reply);
+    int as_json = cli_fetch_listing(cli, "GetMachine", &reply);
     if (as_json > 0)
         print_json(reply, false);
     if (as_json != 0)

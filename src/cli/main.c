@@ -1,12 +1,18 @@
 /* allot-full: every command, and the help. The `allot` on the PATH hands over to it. */
 #include "base/cleanup.h"
+#include "base/places.h"
 #include "base/text.h"
 #include "cli/cli.h"
 
+/* These two are in allot-plan. */
+static const struct command plan_simulate = {"simulate", NULL,
+                                             "Try a config on a trace, or on this machine's history"};
+static const struct command plan_config = {"config", NULL, "Translate YARN's settings into a config"};
+
 static const struct command *const commands[] = {
-    &command_run,   &command_submit, &command_wait, &command_cancel, &command_update,
-    &command_ps,    &command_show,   &command_why,  &command_logs,   &command_devices,
-    &command_drain, &command_resume, &command_info,
+    &command_run,    &command_submit, &command_wait, &command_cancel,  &command_update, &command_ps,
+    &command_show,   &command_why,    &command_logs, &command_devices, &command_drain,  &command_resume,
+    &command_queues, &command_reload, &command_info, &plan_simulate,   &plan_config,
 };
 
 static void print_overview(FILE *out)
@@ -29,6 +35,13 @@ static const struct command *find_command(const char *name)
     exit(ALLOT_EXIT_FAILURE);
 }
 
+static int dispatch(int argc, char **argv)
+{
+    const struct command *command = find_command(argv[1]);
+
+    return command->run ? cli_main(command, argc, argv) : cli_hand_over(PLAN_CLIENT_PROGRAM, argv);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2) {
@@ -39,10 +52,10 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "--version") == 0)
         puts("allot " ALLOT_VERSION);
     else if (strcmp(argv[1], "help") == 0 && argc > 2)
-        cli_print_help(find_command(argv[2]));
+        return dispatch(3, (char *[]){argv[0], argv[2], "--help", NULL});
     else if (strcmp(argv[1], "help") == 0 || strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
         print_overview(stdout);
     else
-        return cli_main(find_command(argv[1]), argc, argv);
+        return dispatch(argc, argv);
     return EXIT_SUCCESS;
 }

@@ -1,24 +1,27 @@
 #include "cli/request.h"
 
-#include "model/resource.h"
+#include "model/job.h"
 
 #include <sys/param.h>
 
 enum {
     FLAG_DEVICE = 256,
-    FLAG_WAIT_TIMEOUT
+    FLAG_WAIT_TIMEOUT,
+    FLAG_NO_BORROW
 };
 
 static const struct option new_job_flags[] = {
     {"wait-timeout", required_argument, NULL, FLAG_WAIT_TIMEOUT},
+    {"no-borrow", no_argument, NULL, FLAG_NO_BORROW},
     {"queue", required_argument, NULL, 'q'},
     {"output", required_argument, NULL, 'o'},
-#define NEW_JOB_ONLY 3
+#define NEW_JOB_ONLY 4
     {"gpus", required_argument, NULL, 'g'},
     {"cpus", required_argument, NULL, 'c'},
     {"memory", required_argument, NULL, 'm'},
     {"resources", required_argument, NULL, 'r'},
     {"device", required_argument, NULL, FLAG_DEVICE},
+    {"priority", required_argument, NULL, 'p'},
     {"time", required_argument, NULL, 't'},
     {0},
 };
@@ -37,6 +40,18 @@ static int add_amount(struct cli *cli, const char *flag, const char *resource, s
         return error_wrap(&cli->err, r, "%s", flag);
 
     buffer_printf(&flags->resources, "%s=%s,", resource, optarg);
+    return 0;
+}
+
+static int read_priority(struct cli *cli, int *ret_priority)
+{
+    uint64_t size;
+
+    if (parse_count(optarg + (optarg[0] == '-' || optarg[0] == '+'), &size, &cli->err) < 0 ||
+        size > PRIORITY_MAX)
+        return error_say(&cli->err, EINVAL, "--priority: '%s' is not a whole number from -%d to %d", optarg,
+                         PRIORITY_MAX, PRIORITY_MAX);
+    *ret_priority = optarg[0] == '-' ? -(int)size : (int)size;
     return 0;
 }
 
@@ -65,6 +80,12 @@ static int read_flag(struct cli *cli, int flag, struct request_flags *flags)
         r = cli_read_duration(cli, "--wait-timeout", &request->wait_timeout_usec);
         request->wait_timeout_usec = MAX(request->wait_timeout_usec, 1);
         break;
+    case 'p':
+        flags->has_priority = true;
+        return read_priority(cli, &request->priority);
+    case FLAG_NO_BORROW:
+        request->no_borrow = true;
+        break;
     case 'q':
         request->queue = optarg;
         break;
@@ -77,7 +98,7 @@ static int read_flag(struct cli *cli, int flag, struct request_flags *flags)
 int request_flags_read(struct cli *cli, bool is_new_job, struct request_flags *flags)
 {
     /* The "+" leaves a command's own flags alone even when there is no "--" before it. */
-    const char *short_flags = is_new_job ? "+:g:c:m:r:t:q:o:" : ":g:c:m:r:t:";
+    const char *short_flags = is_new_job ? "+:g:c:m:r:t:p:q:o:" : ":g:c:m:r:t:p:";
 
     flags->request = (struct allot_request)ALLOT_REQUEST_INIT;
     for (int flag;

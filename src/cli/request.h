@@ -9,17 +9,20 @@
     "  -m, --memory SIZE        Memory, as a limit: 512Mi, 8Gi\n"                                            \
     "  -r, --resources LIST     Any resource: fpga=1,memory=8Gi\n"                                           \
     "      --device ID[,ID]     These very devices\n"                                                        \
-    "  -t, --time DURATION      Time limit: 90s, 10m, 2h (0: none)\n"
+    "  -t, --time DURATION      Time limit: 90s, 10m, 2h (0: the queue's default)\n"                         \
+    "  -p, --priority N         -1000 to 1000, higher first, in a queue that goes by priority\n"
 #define NEW_JOB_HELP                                                                                         \
     NEEDS_HELP                                                                                               \
     "      --wait-timeout DURATION  Give up if it has not started by then (0: now or never)\n"               \
-    "  -q, --queue NAME         Queue\n"
+    "  -q, --queue NAME         Queue; see 'allot queues'\n"                                                 \
+    "      --no-borrow          Wait to fit the queue's guarantee, and never be preempted\n"
 
 struct request_flags {
     struct allot_request request;
     struct buffer resources;
     struct buffer devices;
     bool has_time_limit;
+    bool has_priority;
 };
 
 #define auto_request_flags __attribute__((cleanup(request_flags_done)))

@@ -3,13 +3,14 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "config/accounts.h"
 #include "config/document.h"
+#include "config/queues.h"
 
 #include <ctype.h>
 #include <glob.h>
-#include <grp.h>
+#include <inttypes.h>
 #include <libgen.h>
-#include <pwd.h>
 
 /* NVML can take half a minute to wake eight GPUs. */
 #define DEFAULT_TIMEOUT_USEC (60 * USEC_PER_SEC)
@@ -20,6 +21,7 @@ struct reader {
     const char *plugin_directory;
     struct buffer installed; /* strings: the plugins in that directory */
     bool has_devices;
+    const yaml_node_t *queues, *mappings, *preemption;
 };
 
 static char *plugin_name_of(const char *path)
@@ -93,13 +95,9 @@ static int read_plugin_name(struct document *document, const yaml_node_t *node, 
 static int read_period(struct document *document, const char *key, const yaml_node_t *node,
                        uint64_t *ret_usec)
 {
-    const char *text;
-    int r = document_text(document, node, key, &text);
-    if (r < 0)
-        return r;
-    if (parse_duration(text, ret_usec, document->err) < 0)
-        return document_blame(document, node);
-    return *ret_usec > 0 ? 0 : document_reject(document, node, "%s must be more than 0", key);
+    int r = document_number(document, node, key, parse_duration, ret_usec);
+
+    return r < 0 || *ret_usec > 0 ? r : document_reject(document, node, "%s must be more than 0", key);
 }
 
 static int read_plugin_setting(struct document *document, const char *key, const yaml_node_t *key_node,
@@ -147,29 +145,6 @@ static int read_resource(struct document *document, const char *key, const yaml_
     return r;
 }
 
-/* Names are resolved here, once, because the running daemon must never wait on a name service. */
-static int read_admin(struct document *document, const char *key, const yaml_node_t *key_node,
-                      const yaml_node_t *node, void *userdata)
-{
-    struct config *config = userdata;
-    const char *written;
-    int r = document_text(document, node, "an admin", &written);
-    if (r < 0)
-        return r;
-
-    bool is_group = written[0] == '@';
-    const char *name = written + is_group;
-    const struct group *group = is_group ? getgrnam(name) : NULL;
-    const struct passwd *user = is_group ? NULL : getpwnam(name);
-    uint64_t number = group ? group->gr_gid : user ? user->pw_uid : 0;
-
-    if (!group && !user && (parse_count(name, &number, document->err) < 0 || number >= UINT32_MAX))
-        return document_reject(document, node, "there is no %s '%s'", is_group ? "group" : "user", name);
-    buffer_append(is_group ? &config->admin_groups : &config->admin_users, &(uint32_t){(uint32_t)number},
-                  sizeof(uint32_t));
-    return 0;
-}
-
 static int read_isolation(struct document *document, const yaml_node_t *node, struct config *config)
 {
     const char *level;
@@ -199,11 +174,33 @@ static int read_section(struct document *document, const char *key, const yaml_n
         return document_visit_mapping(document, value, key, read_resource, &reader->config->resources);
     }
     if (strcmp(key, "admins") == 0)
-        return document_visit_each(document, value, key, read_admin, reader->config);
+        return read_acl(document, value, key, &reader->config->admins);
     if (strcmp(key, "isolation") == 0)
         return read_isolation(document, value, reader->config);
-    return document_reject(document, key_node,
-                           "unknown key '%s'; expected devices, resources, admins or isolation", key);
+
+    const yaml_node_t **later = strcmp(key, "queues") == 0       ? &reader->queues
+                                : strcmp(key, "mappings") == 0   ? &reader->mappings
+                                : strcmp(key, "preemption") == 0 ? &reader->preemption
+                                                                 : NULL;
+    if (!later)
+        return document_reject(document, key_node,
+                               "unknown key '%s'; expected devices, resources, queues, mappings, preemption, "
+                               "admins or isolation",
+                               key);
+    *later = value;
+    return 0;
+}
+
+static int read_policy(struct document *document, const struct reader *reader)
+{
+    struct policy *policy = &reader->config->policy;
+
+    int r = read_queues(document, reader->queues, policy);
+    if (r == 0)
+        r = validate_queues(document->path, policy, document->err);
+    if (r == 0)
+        r = read_mappings(document, reader->mappings, policy);
+    return r < 0 ? r : read_preemption(document, reader->preemption, policy);
 }
 
 static int read_file(struct reader *reader, const char *path, struct allot_error *err)
@@ -218,8 +215,10 @@ static int read_file(struct reader *reader, const char *path, struct allot_error
     reader->config->directory = realpath(dirname(copy), NULL);
     if (!reader->config->directory)
         return error_set(err, errno, "cannot find the directory of %s", path);
-    return document_visit_mapping(&document, yaml_document_get_root_node(&document.yaml), "the config",
-                                  read_section, reader);
+    document.notes = &reader->config->notes;
+    r = document_visit_mapping(&document, yaml_document_get_root_node(&document.yaml), "the config",
+                               read_section, reader);
+    return r < 0 ? r : read_policy(&document, reader);
 }
 
 int config_load(struct config *config, const char *path, const char *plugin_directory,
@@ -230,7 +229,7 @@ int config_load(struct config *config, const char *path, const char *plugin_dire
     *config = (struct config){0};
     find_installed_plugins(&reader);
 
-    int r = path ? read_file(&reader, path, err) : 0;
+    int r = path ? read_file(&reader, path, err) : read_policy(&(struct document){.err = err}, &reader);
     STRINGS_FOREACH(name, &reader.installed)
         if (r == 0 && !reader.has_devices && config->n_plugins < PLUGINS_MAX) {
             add_entry(config, 0);
@@ -254,6 +253,51 @@ void config_done(struct config *config)
     }
     free(config->path);
     free(config->directory);
-    buffer_clear(&config->admin_users);
-    buffer_clear(&config->admin_groups);
+    acl_done(&config->admins);
+    policy_done(&config->policy);
+    buffer_clear(&config->notes);
+}
+
+void config_free(struct config *config)
+{
+    if (config)
+        config_done(config);
+    free(config);
+}
+
+static void describe_devices(const struct config *config, struct buffer *text)
+{
+    buffer_printf(text, "%d", config->advisory);
+    for (const struct plugin_entry *entry = config->plugins; entry < config->plugins + config->n_plugins;
+         entry++) {
+        buffer_printf(text, "\n%s %" PRIu64 " %" PRIu64, entry->path, entry->timeout_usec,
+                      entry->interval_usec);
+        VECTOR_FOREACH(const struct plugin_option, option, &entry->options) {
+            buffer_printf(text, "\n %s ", option->name);
+            buffer_append(text, option->values.data, option->values.size);
+        }
+    }
+}
+
+bool config_has_same_devices(const struct config *a, const struct config *b)
+{
+    auto_buffer struct buffer left = {0}, right = {0};
+
+    describe_devices(a, &left);
+    describe_devices(b, &right);
+    return buffer_equal(&left, right.data, right.size);
+}
+
+int config_check_resources(const struct config *config, const struct buffer *of_plugins,
+                           struct allot_error *err)
+{
+    /* A config written for GPUs stays valid on a day when there are none. */
+    static const char always[] = RESOURCE_VCORES "\0" RESOURCE_MEMORY "\0" RESOURCE_GPU "\0" RESOURCE_FPGA;
+    auto_buffer struct buffer known = {0};
+
+    buffer_append(&known, always, sizeof always);
+    buffer_append(&known, of_plugins->data, of_plugins->size);
+    for (size_t i = 0; i < config->resources.count; i++)
+        strings_add(&known, config->resources.items[i].name);
+    return validate_queue_resources(config->path, &config->policy, &known, err);
 }

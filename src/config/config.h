@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "model/resource.h"
+#include "model/policy.h"
 
 #define PLUGINS_MAX 64
 
@@ -29,8 +29,9 @@ struct config {
     size_t n_plugins;
     struct amounts resources;
     size_t resources_line;
-    struct buffer admin_users;  /* of uid_t */
-    struct buffer admin_groups; /* of gid_t */
+    struct acl admins;
+    struct policy policy;
+    struct buffer notes; /* strings, each with its file and line */
     bool advisory;
 };
 
@@ -38,3 +39,10 @@ struct config {
 int config_load(struct config *config, const char *path, const char *plugin_directory,
                 struct allot_error *err);
 void config_done(struct config *config);
+void config_free(struct config *config);
+
+/* Including the level of isolation: all that only a restart can change. */
+bool config_has_same_devices(const struct config *a, const struct config *b);
+/* That the queues name no unknown resource, given the names of those that the plugins provide. */
+int config_check_resources(const struct config *config, const struct buffer *of_plugins,
+                           struct allot_error *err);

@@ -116,6 +116,19 @@ int document_text(struct document *document, const yaml_node_t *node, const char
     return 0;
 }
 
+int document_number(struct document *document, const yaml_node_t *node, const char *what,
+                    number_parser *parse, uint64_t *ret_value)
+{
+    const char *text;
+    int r = document_text(document, node, what, &text);
+
+    if (r == 0 && parse(text, ret_value, document->err) < 0) {
+        error_prefix(document->err, "%s", what);
+        return document_blame(document, node);
+    }
+    return r;
+}
+
 struct text_list {
     const char *what;
     struct buffer *strings;

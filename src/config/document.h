@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/error.h"
+#include "base/units.h"
 
 #include <yaml.h>
 
@@ -10,6 +10,8 @@ struct document {
     const char *path;
     yaml_document_t yaml;
     struct allot_error *err;
+    const char *subject;  /* the queue being read, to be named in errors; or NULL */
+    struct buffer *notes; /* strings: what is doubtful but no error */
 };
 
 int document_load(struct document *document, const char *path, struct allot_error *err);
@@ -22,13 +24,16 @@ static inline size_t node_line(const yaml_node_t *node)
 
 /* Puts the node's place before the message that is already in the document's error. */
 #define document_blame(document, node)                                                                       \
-    error_wrap((document)->err, EINVAL, "%s:%zu", (document)->path, node_line(node))
+    error_wrap((document)->err, EINVAL, "%s:%zu%s%s", (document)->path, node_line(node),                     \
+               (document)->subject ? ": queue " : "", (document)->subject ?: "")
 #define document_reject(document, node, ...)                                                                 \
     (error_format((document)->err, 0, __VA_ARGS__), document_blame(document, node))
 
 /* `what` names the node in errors. A node left blank is an empty mapping or list, but not a text. */
 int document_text(struct document *document, const yaml_node_t *node, const char *what,
                   const char **ret_text);
+int document_number(struct document *document, const yaml_node_t *node, const char *what,
+                    number_parser *parse, uint64_t *ret_value);
 /* One text, or a list of them. */
 int document_texts(struct document *document, const yaml_node_t *node, const char *what,
                    struct buffer *strings);

@@ -23,7 +23,8 @@ static void reply_with_job(struct connection *connection, json_t *parameters, bo
 {
     struct allot_error err;
     auto_free char *notice = take_pointer(&connection->notice);
-    bool wants_job = connection->job_id && connection->role != ROLE_SUBMIT;
+    bool wants_job =
+        connection->role == ROLE_SAVE ? connection->job_id != 0 : connection->role != ROLE_SUBMIT;
 
     int r = wants_job ? view_add_job(connection->daemon, connection->job_id, parameters, &err) : 0;
     if (notice)
@@ -69,7 +70,7 @@ static void answer_if_due(struct connection *connection, const struct live_job *
 {
     enum caller_role role = connection->role;
 
-    if (role == ROLE_UPDATE)
+    if (role == ROLE_UPDATE || (live && live->unsaved))
         return;
     if (role == ROLE_SUBMIT) {
         reply_with_job(connection, json_pack("{s:I}", "id", (json_int_t)connection->job_id), true);
@@ -95,7 +96,7 @@ void callers_follow(struct connection *connection, enum caller_role role, uint64
         connection_defer(connection, role, &live->callers);
     if (!connection->waiting_list)
         answer_if_due(connection, NULL);
-    else if (live && !live->unsaved)
+    else
         answer_if_due(connection, live);
 }
 
@@ -104,7 +105,7 @@ static int list_unsuccessful(struct job *job, const struct buffer *argv, void *u
 {
     struct job_listing *listing = userdata;
 
-    json_array_append_new(listing->jobs, view_job(listing->daemon, job, argv, false));
+    json_array_append_new(listing->jobs, view_job(listing, job, argv, false));
     return json_array_size(listing->jobs) == UNSUCCESSFUL_LISTED;
 }
 
@@ -113,11 +114,12 @@ static int list_unsuccessful(struct job *job, const struct buffer *argv, void *u
 static int judge_batch(struct connection *connection, struct allot_error *err)
 {
     struct daemon *daemon = connection->daemon;
-    auto_free char *key = must_format("waited-%u", connection->peer.uid);
+    auto_free char *key = must_format("waited-%u", connection->peer.identity.uid);
     auto_free char *mark = store_setting(daemon->store, key);
     char *rest;
     uint64_t judged_after = strtoull(mark ?: "0 0", &rest, 10), judged_last = strtoull(rest, NULL, 10);
-    struct job_query query = {SELECT_UNSUCCESSFUL, judged_last, connection->last_id, connection->peer.uid};
+    struct job_query query = {SELECT_UNSUCCESSFUL, judged_last, connection->last_id,
+                              connection->peer.identity.uid};
     struct batch_tally tally = {0};
 
     int r = store_tally_batch(daemon->store, query.uid, query.after_id, query.last_id, &tally, err);
@@ -145,8 +147,8 @@ static int judge_batch(struct connection *connection, struct allot_error *err)
 
 static bool is_awaited(const struct connection *connection, const struct job *job)
 {
-    return job->uid == connection->peer.uid && job->kind != JOB_LEASE && job->id <= connection->last_id &&
-           job->id != connection->job_id;
+    return job->uid == connection->peer.identity.uid && job->kind != JOB_LEASE &&
+           job->id <= connection->last_id && job->id != connection->job_id;
 }
 
 static void judge_if_due(struct connection *connection)
@@ -177,7 +179,7 @@ void callers_on_saved(struct live_job *live)
         next = connection->next_waiting;
         answer_if_due(connection, live);
     }
-    if (live->announced || !job_state_is_final(live->job.state))
+    if (live->announced || live->unsaved || !job_state_is_final(live->job.state))
         return;
 
     live->announced = true;

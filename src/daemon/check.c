@@ -43,7 +43,7 @@ static void on_plugin_news(struct plugin *plugin, const json_t *devices, void *u
     else if (plugin->state == PLUGIN_FAILED)
         log_line("%s:%zu: note: plugin %s: %s", path, plugin->entry->line, plugin->entry->key,
                  plugin->problem);
-    else if ((check->result = inventory_check_resource(plugin, check->err)) == 0)
+    else if ((check->result = inventory_check_resource(plugin->setup.config, plugin, check->err)) == 0)
         check_devices(check, plugin, devices);
 }
 
@@ -51,20 +51,24 @@ int check_plugins(struct daemon *daemon, struct allot_error *err)
 {
     struct check check = {.err = err,
                           .result = installed_path(PLUGIN_HOST_PROGRAM, daemon->plugin_host, err)};
-    struct plugin_setup setup = {daemon->event, &daemon->config, daemon->plugin_host,
-                                 true,          on_plugin_news,  &check};
+    auto_buffer struct buffer provided = {0};
+    struct plugin_setup setup = {daemon->event, daemon->config, daemon->plugin_host,
+                                 true,          on_plugin_news, &check};
 
-    for (size_t i = 0; check.result == 0 && i < daemon->config.n_plugins && daemon->config.plugins[i].line;
+    for (size_t i = 0; check.result == 0 && i < daemon->config->n_plugins && daemon->config->plugins[i].line;
          i++) {
-        struct plugin *plugin = plugin_new(&setup, &daemon->config.plugins[i]);
+        struct plugin *plugin = plugin_new(&setup, &daemon->config->plugins[i]);
 
         while (check.result == 0 && plugin->state == PLUGIN_STARTING) {
             int r = sd_event_run(daemon->event, UINT64_MAX);
             if (r < 0)
                 check.result = error_set(err, r, "the event loop failed");
         }
+        strings_add(&provided, plugin->resource);
         plugin_free(plugin);
     }
+    if (check.result == 0)
+        check.result = config_check_resources(daemon->config, &provided, err);
     buffer_clear(&check.ids);
     return check.result;
 }

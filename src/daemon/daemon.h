@@ -8,7 +8,7 @@
 #include "config/config.h"
 #include "daemon/logs.h"
 #include "isolate/tree.h"
-#include "sched/queue.h"
+#include "sched/scheduler.h"
 #include "store/store.h"
 
 #include <limits.h>
@@ -16,6 +16,7 @@
 
 struct connection;
 struct plugin;
+struct reload;
 struct shim;
 struct staging;
 struct user_load;
@@ -49,7 +50,7 @@ struct live_job {
     bool amended;    /* its shim and cgroup must be brought up to date once it is saved */
     bool timed_out;  /* a lease that is being ended for that */
 
-    struct command *command; /* only until it is first saved */
+    struct job_command *command; /* only until it is first saved */
     struct shim *shim;
     struct staging *staging;
     int lifeline_fd;
@@ -70,6 +71,7 @@ struct server {
     struct connection *parked;        /* whose calls are tried again after each turn */
     struct connection *awaiting_save; /* whose replies are ready */
     struct connection *awaiting_all;  /* in WaitAll */
+    struct connection *awaiting_reload;
     struct user_load *loads;
     size_t connections_per_user;
     bool is_open;
@@ -84,7 +86,12 @@ struct shim_pool {
 
 struct daemon {
     sd_event *event;
-    struct config config;
+    struct config *config;
+    struct config *first_config; /* which the plugins keep using */
+    char *config_path;           /* absolute; NULL if there is nowhere to reload from */
+    char plugin_directory[PATH_MAX];
+    struct reload *reload;
+    sd_event_source *reload_done;
     bool is_private;
     bool stopping;
     struct allot_error fatal; /* why, if it is stopping on an error */
@@ -110,7 +117,8 @@ struct daemon {
 
     struct live_job *jobs; /* by id */
     uint64_t last_job_id;
-    struct queue queue;
+    struct scheduler *scheduler;
+    sd_event_source *reclaim_timer;
     struct live_job *staged; /* the waiting job whose process is ready */
     bool should_schedule;
     char *stall; /* a shortage that has paused all starts */

@@ -123,7 +123,7 @@ static bool is_candidate(const struct hook_part *part, const struct device *devi
 
     return device && inventory_plugin_of(daemon, device) == part->plugin &&
            (strings_contain(&part->exchangeable, device->id) ||
-            (device_is_free(device) && !queue_wants_device(&daemon->queue, device->id)));
+            (device_is_free(device) && !scheduler_wants_device(daemon->scheduler, device->id)));
 }
 
 static void on_chosen(const json_t *reply, const char *problem, void *userdata)

@@ -149,7 +149,7 @@ int instance_isolate(struct daemon *daemon, struct allot_error *err)
 {
     struct tree *tree = &daemon->tree;
 
-    if (geteuid() != 0 || daemon->config.advisory) {
+    if (geteuid() != 0 || daemon->config->advisory) {
         text_assign(&daemon->not_enforced, geteuid() != 0 ? "the daemon is not root" : "as the config says");
         if (tree_has_running_jobs(tree))
             return error_say(err, EBUSY, "jobs are running under enforced isolation; let them end first");

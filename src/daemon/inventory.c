@@ -31,6 +31,14 @@ bool inventory_is_discovering(const struct daemon *daemon)
     return false;
 }
 
+bool inventory_is_registered(const struct daemon *daemon)
+{
+    for (size_t i = 0; i < daemon->n_plugins; i++)
+        if (daemon->plugins[i]->state == PLUGIN_STARTING && !daemon->plugins[i]->registered)
+            return false;
+    return true;
+}
+
 bool inventory_is_guarded(const struct daemon *daemon)
 {
     for (size_t i = 0; i < daemon->n_plugins; i++)
@@ -208,16 +216,34 @@ static size_t lose_sight_of_devices(struct daemon *daemon, const struct plugin *
     return count;
 }
 
-int inventory_check_resource(const struct plugin *plugin, struct allot_error *err)
+int inventory_check_resource(const struct config *config, const struct plugin *plugin,
+                             struct allot_error *err)
 {
-    const struct config *config = plugin->setup.config;
-
     for (size_t i = 0; i < config->resources.count; i++)
         if (strcmp(config->resources.items[i].name, plugin->resource) == 0)
             return error_say(err, EINVAL,
                              "%s:%zu: %s is counted by plugin %s, so it cannot be under 'resources' too",
                              config->path, config->resources_line, plugin->resource, plugin->entry->key);
     return 0;
+}
+
+int inventory_check_config(const struct daemon *daemon, const struct config *config, struct allot_error *err)
+{
+    auto_buffer struct buffer provided = {0};
+    bool is_complete = true;
+
+    for (struct plugin *const *plugin = daemon->plugins; plugin < daemon->plugins + daemon->n_plugins;
+         plugin++) {
+        int resource = machine_find_resource(&daemon->machine, (*plugin)->resource);
+
+        if (resource >= 0 && daemon->machine.resources[resource].of_devices &&
+            inventory_check_resource(config, *plugin, err) < 0)
+            return -EINVAL;
+        strings_add(&provided, (*plugin)->resource);
+        is_complete &= (*plugin)->registered || (*plugin)->state == PLUGIN_RETIRED;
+    }
+    /* A plugin that has failed to load may be the one that provides it. */
+    return is_complete ? config_check_resources(config, &provided, err) : 0;
 }
 
 static void on_plugin_news(struct plugin *plugin, const json_t *devices, void *userdata)
@@ -228,7 +254,8 @@ static void on_plugin_news(struct plugin *plugin, const json_t *devices, void *u
     if (plugin->misconfigured && was_asked_for) {
         error_format(&daemon->fatal, 0, "%s", plugin->problem);
         daemon->stopping = true;
-    } else if (json_array_size(devices) > 0 && inventory_check_resource(plugin, &daemon->fatal) < 0) {
+    } else if (json_array_size(devices) > 0 &&
+               inventory_check_resource(daemon->config, plugin, &daemon->fatal) < 0) {
         daemon->stopping = true;
     } else if (devices) {
         merge_devices(daemon, plugin, devices);
@@ -240,6 +267,8 @@ static void on_plugin_news(struct plugin *plugin, const json_t *devices, void *u
         else if (!was_asked_for && plugin->no_hardware && known == 0)
             plugin_doze(plugin);
     }
+    if (!daemon->stopping && !daemon->server.is_open)
+        daemon->stopping = inventory_check_config(daemon, daemon->config, &daemon->fatal) < 0;
     if (daemon->stopping)
         return;
     if (plugin->state != PLUGIN_RETIRED && text_assign(&plugin->logged_problem, plugin->problem))
@@ -253,29 +282,44 @@ int inventory_start_plugins(struct daemon *daemon, struct allot_error *err)
     if (r < 0)
         return r;
 
-    struct plugin_setup setup = {daemon->event,    &daemon->config, daemon->plugin_host,
-                                 daemon->enforced, on_plugin_news,  daemon};
-    for (size_t i = 0; i < daemon->config.n_plugins; i++) {
-        daemon->plugins[daemon->n_plugins++] = plugin_new(&setup, &daemon->config.plugins[i]);
+    struct plugin_setup setup = {daemon->event,    daemon->config, daemon->plugin_host,
+                                 daemon->enforced, on_plugin_news, daemon};
+    for (size_t i = 0; i < daemon->config->n_plugins; i++) {
+        daemon->plugins[daemon->n_plugins++] = plugin_new(&setup, &daemon->config->plugins[i]);
         lose_sight_of_devices(daemon, daemon->plugins[i], "it has not answered yet");
     }
-    return 0;
+    return daemon->n_plugins > 0 ? 0 : inventory_check_config(daemon, daemon->config, err);
+}
+
+void inventory_set_totals(struct daemon *daemon)
+{
+    struct machine *machine = &daemon->machine;
+    const struct amounts *configured = &daemon->config->resources;
+    struct sysinfo system;
+    cpu_set_t cpus;
+
+    for (size_t i = 0; i < machine->n_resources; i++)
+        machine->resources[i].total = 0;
+    sysinfo(&system);
+    machine->resources[VCORES_INDEX].total =
+        sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : get_nprocs();
+    machine->resources[MEMORY_INDEX].total = (uint64_t)system.totalram * system.mem_unit >> 20;
+
+    for (const struct named_amount *item = configured->items; item < configured->items + configured->count;
+         item++) {
+        int resource = machine_ensure_resource(machine, item->name);
+
+        if (resource >= 0)
+            machine->resources[resource].total = item->amount;
+    }
 }
 
 int inventory_load(struct daemon *daemon, struct allot_error *err)
 {
     struct machine *machine = &daemon->machine;
-    struct sysinfo system;
-    cpu_set_t cpus;
 
-    sysinfo(&system);
-    machine_init(machine, sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : get_nprocs(),
-                 (uint64_t)system.totalram * system.mem_unit >> 20);
-
-    const struct amounts *configured = &daemon->config.resources;
-    for (const struct named_amount *item = configured->items; item < configured->items + configured->count;
-         item++)
-        machine->resources[machine_ensure_resource(machine, item->name)].total = item->amount;
+    machine_init(machine, 0, 0);
+    inventory_set_totals(daemon);
 
     int r = store_load_devices(daemon->store, machine, err);
     MACHINE_FOREACH_DEVICE(device, machine) {

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "daemon/events.h"
 
 struct live_job *jobs_add(struct daemon *daemon, struct job *job)
@@ -34,14 +35,14 @@ void jobs_touch(struct live_job *live)
 void jobs_drop_command(struct live_job *live)
 {
     if (live->command)
-        command_done(live->command);
+        job_command_done(live->command);
     free(take_pointer(&live->command));
 }
 
 void jobs_forget(struct live_job *live)
 {
     HASH_DEL(live->daemon->jobs, live);
-    queue_remove(&live->daemon->queue, &live->ticket);
+    scheduler_remove(live->daemon->scheduler, &live->ticket, date_usec());
     source_clear(&live->timer);
     source_clear(&live->process);
     source_clear(&live->emptying);

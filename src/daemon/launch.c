@@ -70,6 +70,7 @@ void launch_variables(const struct daemon *daemon, const struct job *job, struct
     auto_buffer struct buffer paths = {0};
 
     buffer_printf(settings, "ALLOT_JOB_ID=%" PRIu64 "%c", job->id, '\0');
+    buffer_printf(settings, "ALLOT_PREEMPTIONS=%" PRIu64 "%c", job->preemptions, '\0');
     add_list_variable(settings, "ALLOT_DEVICES", &job->devices);
     launch_node_paths(&daemon->machine, job, &paths);
     add_list_variable(settings, "ALLOT_DEVICE_NODES", &paths);
@@ -96,7 +97,7 @@ static int write_environment(const struct live_job *live, const struct staging *
 }
 
 /* In a memfd, because a command can be larger than any packet. */
-static int write_parts(const struct command *command, uint64_t ret_sizes[LAUNCH_PARTS])
+static int write_parts(const struct job_command *command, uint64_t ret_sizes[LAUNCH_PARTS])
 {
     auto_buffer struct buffer all = {0};
     const struct buffer parts[LAUNCH_PARTS] = {
@@ -116,7 +117,7 @@ static int write_parts(const struct command *command, uint64_t ret_sizes[LAUNCH_
     return r < 0 ? r : take_fd(&fd);
 }
 
-static int gather(struct live_job *live, const struct command *command, struct shim_order *order,
+static int gather(struct live_job *live, const struct job_command *command, struct shim_order *order,
                   int fds[SHIM_FDS], struct allot_error *err)
 {
     const struct credentials *credentials = (const void *)command->credentials.data;
@@ -131,8 +132,8 @@ static int gather(struct live_job *live, const struct command *command, struct s
         return error_set(err, fds[SHIM_FD_LAUNCH], "cannot pass on the job's command");
 
     if (live->job.kind == JOB_BATCH && !command->output &&
-        (fds[SHIM_FD_LOG] =
-             logs_create(&live->daemon->logs, live->job.id, credentials->uid, credentials->gid)) < 0)
+        (fds[SHIM_FD_LOG] = logs_create(&live->daemon->logs, live->job.id, credentials->uid, credentials->gid,
+                                        order->is_rerun)) < 0)
         return error_set(err, fds[SHIM_FD_LOG], "cannot create the job's log");
 
     _Static_assert(SHIM_FD_CPU_TASKS - SHIM_FD_CGROUP == HIERARCHY_CPU, "one descriptor for each hierarchy");
@@ -141,9 +142,9 @@ static int gather(struct live_job *live, const struct command *command, struct s
 
 static int stage(struct live_job *live, struct allot_error *err)
 {
-    auto_command struct command loaded = {0};
-    const struct command *command = live->command ?: &loaded;
-    struct shim_order order = {SHIM_PREPARE};
+    auto_command struct job_command loaded = {0};
+    const struct job_command *command = live->command ?: &loaded;
+    struct shim_order order = {SHIM_PREPARE, .is_rerun = live->job.preemptions > 0};
     int fds[SHIM_FDS] = {-1, -1, -1, -1, -1, -1};
 
     int r = live->command ? 0 : store_load_command(live->daemon->store, live->job.id, &loaded, err);
@@ -193,7 +194,7 @@ int launch_prepare(struct live_job *live, struct allot_error *err)
 
 void launch_stage_next(struct daemon *daemon)
 {
-    const struct ticket *first = daemon->staged ? NULL : queue_first(&daemon->queue);
+    const struct ticket *first = daemon->staged ? NULL : scheduler_first(daemon->scheduler);
     struct live_job *live = first ? jobs_find(daemon, first->job->id) : NULL;
     struct allot_error unused;
 

@@ -7,6 +7,7 @@
 #include "base/pidfd.h"
 #include "daemon/events.h"
 #include "daemon/lifecycle.h"
+#include "daemon/preempt.h"
 #include "daemon/views.h"
 
 #include <fcntl.h>
@@ -49,6 +50,7 @@ void lease_end(struct live_job *live, const char *reason)
 {
     auto_free char *time_limit_reason = live->timed_out ? view_time_limit_reason(&live->job) : NULL;
 
+    preempt_requeue(live);
     if (live->job.state == ALLOT_WAITING)
         lifecycle_cancel(live, 0, reason ?: "released before its turn");
     else if (live->timed_out)
@@ -98,7 +100,7 @@ static int on_time_limit(sd_event_source *source, uint64_t usec, void *userdata)
     struct live_job *live = userdata;
 
     live->timed_out = true;
-    terminate(live, DEFAULT_GRACE_USEC);
+    terminate(live, job_time_limit_grace_usec(&live->job));
     return 0;
 }
 

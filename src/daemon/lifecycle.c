@@ -12,9 +12,12 @@
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
 #include "daemon/lease.h"
+#include "daemon/preempt.h"
+#include "daemon/queues.h"
 #include "daemon/supervise.h"
 #include "daemon/views.h"
 #include "ledger/ledger.h"
+#include "sched/explain.h"
 
 #include <sys/param.h>
 
@@ -25,8 +28,9 @@
 
 static uint64_t wait_left_usec(const struct job *job)
 {
-    return job->wait_timeout_usec ? usec_between(date_usec(), job->submitted_usec + job->wait_timeout_usec)
-                                  : USEC_NEVER;
+    return job->wait_timeout_usec && !job->preemptions
+               ? usec_between(date_usec(), job->submitted_usec + job->wait_timeout_usec)
+               : USEC_NEVER;
 }
 
 static int on_waited_too_long(sd_event_source *source, uint64_t usec, void *userdata)
@@ -39,6 +43,7 @@ static int on_waited_too_long(sd_event_source *source, uint64_t usec, void *user
         return 0;
     }
     buffer_printf(&reason, "it did not start within %s: ", format_duration(live->job.wait_timeout_usec).text);
+    explain_prepare(live->daemon->scheduler, date_usec());
     view_wait_reason(live, &reason);
     lifecycle_end(live, ALLOT_TIMEOUT, ALLOT_EXIT_WAIT_TIMEOUT, buffer_text(&reason));
     return 0;
@@ -48,10 +53,10 @@ void lifecycle_enqueue(struct live_job *live)
 {
     struct daemon *daemon = live->daemon;
 
-    queue_remove(&daemon->queue, &live->ticket);
+    scheduler_remove(daemon->scheduler, &live->ticket, date_usec());
     live->phase = PHASE_QUEUED;
     live->ticket.absent = live->job.kind != JOB_BATCH && !live->callers;
-    queue_add(&daemon->queue, &daemon->machine, &live->ticket);
+    scheduler_enqueue(daemon->scheduler, &live->ticket);
     daemon->should_schedule = true;
 
     /* Never at once, so that even the shortest timeout lets a job start on devices that are free. */
@@ -88,6 +93,7 @@ void lifecycle_settle(struct live_job *live)
         return;
 
     live->phase = PHASE_RELEASING;
+    scheduler_mark_leaving(daemon->scheduler, &live->ticket, date_usec());
     launch_unstage(live);
     ledger_begin_release(&daemon->machine, &live->job.held);
     if (!confine_evict(live, on_cgroup_change))
@@ -104,6 +110,7 @@ void lifecycle_settle(struct live_job *live)
         confine_remove(live);
         lifecycle_enqueue(live);
     } else {
+        scheduler_remove(daemon->scheduler, &live->ticket, date_usec());
         live->phase = PHASE_FINISHED;
         jobs_touch(live);
     }
@@ -113,7 +120,8 @@ void lifecycle_end(struct live_job *live, enum allot_state state, int exit_code,
 {
     struct job *job = &live->job;
 
-    queue_remove(&live->daemon->queue, &live->ticket);
+    if (live->phase == PHASE_QUEUED)
+        scheduler_remove(live->daemon->scheduler, &live->ticket, date_usec());
     source_clear(&live->timer);
     source_clear(&live->process);
     close_fd(&live->lifeline_fd);
@@ -133,13 +141,18 @@ void lifecycle_cancel(struct live_job *live, uint64_t grace_usec, const char *re
     if (job->state == ALLOT_WAITING) {
         lifecycle_end(live, ALLOT_CANCELLED, 128 + SIGTERM, reason);
     } else if (job->state == ALLOT_RUNNING) {
-        if (job->cancelling && grace_usec >= job->grace_usec)
-            return;
-        if (!job->cancelling)
+        bool is_sooner = !job->cancelling || grace_usec < job->grace_usec;
+
+        if (!job->cancelling || job->preempted_for)
             text_assign(&job->reason, reason);
+        job->preempted_for = 0;
+        jobs_touch(live);
+        if (!is_sooner)
+            return;
+
         job->cancelling = true;
         job->grace_usec = grace_usec;
-        jobs_touch(live);
+        scheduler_mark_leaving(live->daemon->scheduler, &live->ticket, date_usec() + grace_usec);
         /* Not held back until it is saved: the job being cancelled may be what has filled the disk. */
         (job->kind == JOB_LEASE ? lease_stop : supervise_cancel)(live);
     }
@@ -149,7 +162,7 @@ void lifecycle_roll_back(struct live_job *live, const char *problem)
 {
     struct job *job = &live->job;
 
-    job->started_usec = 0;
+    job->started_usec = job->passed_job = job->must_end_usec = 0;
     buffer_clear(&job->devices);
     if (job->kind != JOB_LEASE)
         text_assign(&job->witness, NULL);
@@ -214,46 +227,64 @@ static void on_devices_prepared(struct live_job *live, const struct hook_result 
     job->state = ALLOT_RUNNING;
     job->started_usec = date_usec();
     live->phase = PHASE_STARTING;
+    /* Its time limit runs from now, and only now can it be preempted. */
+    queues_count_running(live);
+    daemon->should_schedule = true;
+    live->amended |= job->passed_job != 0;
     jobs_touch(live);
+}
+
+static void grant(struct daemon *daemon, const struct decision *decision)
+{
+    struct live_job *live = jobs_find(daemon, decision->ticket->job->id);
+
+    source_clear(&live->timer);
+    live->phase = PHASE_PREPARING;
+    live->job.passed_job = decision->passed_job;
+    live->job.must_end_usec = decision->must_end_usec;
+    live->charged = true;
+    ledger_charge(&daemon->machine, &live->job.request);
+    ledger_take(&daemon->machine, &live->job, &decision->devices);
+    queues_count_running(live);
+    hooks_allocate(live, &decision->devices, &live->job.request.pins, on_devices_prepared, NULL);
 }
 
 void lifecycle_schedule(struct daemon *daemon)
 {
-    for (int started = 0; started < STARTS_PER_TURN; started++) {
-        auto_buffer struct buffer devices = {0};
-        const struct ticket *ticket = daemon->stall || !inventory_is_guarded(daemon)
-                                          ? NULL
-                                          : queue_next(&daemon->queue, &daemon->machine, &devices);
-        if (!ticket) {
+    for (int decided = 0; decided < STARTS_PER_TURN; decided++) {
+        auto_decision struct decision decision = {0};
+
+        if (!daemon->stall && inventory_is_guarded(daemon))
+            scheduler_decide(daemon->scheduler, date_usec(), &decision);
+        if (decision.kind == DECIDE_NOTHING) {
             daemon->should_schedule = false;
             return;
         }
-
-        struct live_job *live = jobs_find(daemon, ticket->job->id);
-        queue_remove(&daemon->queue, &live->ticket);
-        source_clear(&live->timer);
-        live->phase = PHASE_PREPARING;
-        live->charged = true;
-        ledger_charge(&daemon->machine, &live->job.request);
-        ledger_take(&daemon->machine, &live->job, &devices);
-        hooks_allocate(live, &devices, &live->job.request.pins, on_devices_prepared, NULL);
+        (decision.kind == DECIDE_START ? grant : preempt_victims)(daemon, &decision);
     }
 }
 
 void lifecycle_on_saved(struct live_job *live)
 {
+    bool was_amended = live->amended;
+
     if (live->job.state != ALLOT_RUNNING)
         return;
+    live->amended = false;
 
     if (live->job.kind == JOB_LEASE) {
+        if (was_amended && live->job.cancelling) {
+            lease_stop(live);
+            return;
+        }
         live->phase = PHASE_RUNNING;
         lease_apply_time_limit(live);
         return;
     }
-    if (live->amended) {
-        live->amended = false;
+    if (was_amended) {
         confine_refresh_filter(live);
         supervise_send_time_limit(live);
+        supervise_cancel(live);
     }
     if (live->phase == PHASE_STARTING && supervise_go(live))
         live->phase = PHASE_RUNNING;

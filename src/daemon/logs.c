@@ -33,8 +33,12 @@ static int open_spare(const struct logs *logs, unsigned number)
     return open_file(logs, file_name(SPARE_PREFIX, number), O_WRONLY | O_CREAT | O_APPEND);
 }
 
-int logs_create(struct logs *logs, uint64_t id, uid_t uid, gid_t gid)
+int logs_create(struct logs *logs, uint64_t id, uid_t uid, gid_t gid, bool is_rerun)
 {
+    int earlier_fd = is_rerun ? open_file(logs, file_name("", id), O_WRONLY | O_APPEND) : -ENOENT;
+    if (earlier_fd != -ENOENT)
+        return earlier_fd;
+
     if (logs->n_spares == 0) {
         logs->n_spares = SPARES;
         for (unsigned i = 0; i < SPARES; i++) {

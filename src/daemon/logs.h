@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -15,7 +16,7 @@ struct logs {
 int logs_open(struct logs *logs, const char *state_directory, struct allot_error *err);
 void logs_close(struct logs *logs);
 
-/* These return a descriptor or a negative errno. Creating replaces any log that a start never saved has left.
- */
-int logs_create(struct logs *logs, uint64_t id, uid_t uid, gid_t gid);
+/* These return a descriptor or a negative errno. Creating replaces any log that a start never saved has left,
+ * but a rerun adds to its own. */
+int logs_create(struct logs *logs, uint64_t id, uid_t uid, gid_t gid, bool is_rerun);
 int logs_read(const struct logs *logs, uint64_t id);

@@ -139,6 +139,8 @@ static int serve(struct daemon *daemon, const struct options *options, struct al
     if (r == 0)
         r = inventory_load(daemon, err);
     if (r == 0)
+        daemon->scheduler = scheduler_new(&daemon->config->policy, &daemon->machine);
+    if (r == 0)
         r = inventory_start_plugins(daemon, err);
     if (r == 0)
         r = recovery_run(daemon, err);
@@ -150,20 +152,31 @@ static int serve(struct daemon *daemon, const struct options *options, struct al
     return turn_loop(daemon, err);
 }
 
+/* Links are left as they are, since an admin may repoint one and reload. */
+static char *absolute_path(const char *path)
+{
+    auto_free char *directory = path[0] && path[0] != '/' ? get_current_dir_name() : NULL;
+
+    return directory ? must_format("%s/%s", directory, path) : path[0] == '/' ? must(strdup(path)) : NULL;
+}
+
 static int run(struct daemon *daemon, struct options *options, struct allot_error *err)
 {
-    char plugin_directory[PATH_MAX];
     int r = fill_defaults(options, err);
     if (r == 0)
         r = prepare_process(daemon, !options->check && !options->teardown, err);
     if (r == 0 && options->teardown)
         return instance_teardown(daemon, options->state, options->force, err);
     if (r == 0)
-        r = installed_path(PLUGIN_DIRECTORY, plugin_directory, err);
+        r = installed_path(PLUGIN_DIRECTORY, daemon->plugin_directory, err);
     if (r == 0)
-        r = config_load(&daemon->config, options->config, plugin_directory, err);
+        r = config_load(daemon->config, options->config, daemon->plugin_directory, err);
     if (r < 0)
         return r;
+
+    STRINGS_FOREACH(note, &daemon->config->notes)
+        log_line("%s", note);
+    daemon->config_path = absolute_path(options->config ?: options->defaults.config);
     if (!options->check)
         return serve(daemon, options, err);
 
@@ -189,9 +202,14 @@ static void daemon_free(struct daemon *daemon)
     shims_done(daemon);
     while (daemon->jobs)
         jobs_forget(daemon->jobs);
+    scheduler_free(daemon->scheduler);
     instance_close(daemon);
     machine_done(&daemon->machine);
-    config_done(&daemon->config);
+    if (daemon->config != daemon->first_config)
+        config_free(daemon->config);
+    config_free(daemon->first_config);
+    free(daemon->config_path);
+    source_clear(&daemon->reclaim_timer);
     buffer_clear(&daemon->managed_nodes);
     free(daemon->stall);
     source_clear(&daemon->stall_timer);
@@ -211,6 +229,7 @@ int main(int argc, char **argv)
         return status;
 
     struct daemon *daemon = must_calloc(1, sizeof *daemon);
+    daemon->config = daemon->first_config = must_calloc(1, sizeof *daemon->config);
     daemon->is_private = options.is_private;
     daemon->lock_fd = daemon->logs.fd = -1;
     daemon->tree = (struct tree)TREE_INIT;

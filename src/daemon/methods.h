@@ -12,9 +12,14 @@ typedef int method_handler(struct connection *connection, json_t *parameters, st
 method_handler method_submit, method_run, method_acquire;
 method_handler method_release, method_wait, method_wait_all, method_cancel, method_show, method_list_jobs,
     method_open_log;
-method_handler method_update;
+method_handler method_update, method_list_queues, method_reload;
 method_handler method_list_devices, method_drain, method_resume, method_get_machine;
 
+enum job_right {
+    RIGHT_TO_MANAGE, /* which its queue's admins have too */
+    RIGHT_OF_OWNER,
+};
+
 /* Loads a job as last saved, if the caller is its owner or an admin. `action` completes "may ...". */
-int methods_load_own_job(const struct connection *connection, uint64_t id, const char *action,
-                         struct job *ret_job, struct allot_error *err);
+int methods_load_own_job(const struct connection *connection, uint64_t id, enum job_right right,
+                         const char *action, struct job *ret_job, struct allot_error *err);

@@ -6,9 +6,11 @@
 #include "daemon/lease.h"
 #include "daemon/lifecycle.h"
 #include "daemon/methods.h"
+#include "daemon/queues.h"
 #include "daemon/views.h"
 #include "isolate/cgroup.h"
 #include "isolate/job_cgroup.h"
+#include "sched/admission.h"
 
 #include <inttypes.h>
 
@@ -16,18 +18,20 @@
 
 static int read_id(json_t *parameters, struct parameter other, uint64_t *ret_id, struct allot_error *err)
 {
-    int r = parameters_read(parameters,
-                            (struct parameter[]){{"id", PARAMETER_NUMBER, ret_id, true}, other, {0}}, err);
-
-    return r == 0 && *ret_id == 0 ? error_say(err, ENOENT, "there is no job 0") : r;
+    return parameters_read(parameters,
+                           (struct parameter[]){{"id", PARAMETER_NUMBER, ret_id, true}, other, {0}}, err);
 }
 
-int methods_load_own_job(const struct connection *connection, uint64_t id, const char *action,
-                         struct job *ret_job, struct allot_error *err)
+int methods_load_own_job(const struct connection *connection, uint64_t id, enum job_right right,
+                         const char *action, struct job *ret_job, struct allot_error *err)
 {
     int r = store_load_job(connection->daemon->store, &connection->daemon->machine, id, ret_job, err);
 
-    if (r == 0 && ret_job->uid != connection->peer.uid && !connection->peer.is_admin)
+    const struct identity *caller = &connection->peer.identity;
+
+    if (r == 0 && ret_job->uid != caller->uid && !caller->is_admin &&
+        !(right == RIGHT_TO_MANAGE &&
+          admission_may_manage(&connection->daemon->config->policy, caller, ret_job)))
         return error_say(err, EPERM, "job %" PRIu64 " is not yours; only its owner or an admin may %s", id,
                          action);
     return r;
@@ -61,14 +65,15 @@ int method_cancel(struct connection *connection, json_t *parameters, struct allo
 
     int r = read_id(parameters, (struct parameter){"grace_usec", PARAMETER_DURATION, &grace_usec}, &id, err);
     if (r == 0)
-        r = methods_load_own_job(connection, id, "cancel it", &job, err);
+        r = methods_load_own_job(connection, id, RIGHT_TO_MANAGE, "cancel it", &job, err);
     if (r < 0)
         return r;
 
     struct live_job *live = jobs_find(connection->daemon, id);
-    auto_free char *reason = connection->peer.uid == job.uid
-                                 ? must(strdup("cancelled by its owner"))
-                                 : must_format("cancelled by an admin (uid %u)", connection->peer.uid);
+    auto_free char *reason =
+        connection->peer.identity.uid == job.uid
+            ? must(strdup("cancelled by its owner"))
+            : must_format("cancelled by an admin (uid %u)", connection->peer.identity.uid);
     if (live)
         lifecycle_cancel(live, grace_usec, reason);
     callers_reply_when_saved(connection, json_object(), id);
@@ -82,7 +87,7 @@ int method_release(struct connection *connection, json_t *parameters, struct all
 
     int r = read_id(parameters, (struct parameter){0}, &id, err);
     if (r == 0)
-        r = methods_load_own_job(connection, id, "release it", &job, err);
+        r = methods_load_own_job(connection, id, RIGHT_OF_OWNER, "release it", &job, err);
     if (r < 0)
         return r;
     if (job.kind != JOB_LEASE)
@@ -112,7 +117,7 @@ static json_t *list_processes(const struct daemon *daemon, uint64_t id)
 static int add_private_details(struct daemon *daemon, const struct job *job, bool with_environment,
                                json_t *view, struct allot_error *err)
 {
-    auto_command struct command command = {0};
+    auto_command struct job_command command = {0};
     int r = store_load_command(daemon->store, job->id, &command, err);
     if (r < 0)
         return r;
@@ -135,20 +140,28 @@ int method_show(struct connection *connection, json_t *parameters, struct allot_
 {
     auto_json json_t *reply = json_object();
     auto_job struct job job = {0};
-    bool with_environment = false;
-    uint64_t id;
+    bool with_environment = false, with_estimate = false;
+    uint64_t id = 0;
 
-    int r = read_id(parameters, (struct parameter){"environment", PARAMETER_BOOLEAN, &with_environment}, &id,
-                    err);
+    int r = parameters_read(parameters,
+                            (struct parameter[]){{"id", PARAMETER_NUMBER, &id, true},
+                                                 {"environment", PARAMETER_BOOLEAN, &with_environment},
+                                                 {"estimate", PARAMETER_BOOLEAN, &with_estimate},
+                                                 {0}},
+                            err);
     if (r == 0)
         r = view_add_job(connection->daemon, id, reply, err);
     if (r < 0)
         return r;
 
     json_t *view = json_object_get(reply, "job");
+    const struct live_job *live = with_estimate ? jobs_find(connection->daemon, id) : NULL;
+    uint64_t estimate_usec = live ? queues_estimate_start(live) : 0;
+    if (estimate_usec)
+        json_object_set_new(view, "estimated_start_usec", json_integer((json_int_t)estimate_usec));
     if (json_object_get(view, "started_usec"))
         json_object_set_new(view, "pids", list_processes(connection->daemon, id));
-    r = methods_load_own_job(connection, id, "read its environment", &job, err);
+    r = methods_load_own_job(connection, id, RIGHT_OF_OWNER, "read its environment", &job, err);
     if (r == 0)
         r = add_private_details(connection->daemon, &job, with_environment, view, err);
     if (r < 0 && (r != -EPERM || with_environment))
@@ -162,7 +175,7 @@ static int add_to_page(struct job *job, const struct buffer *argv, void *userdat
     struct job_listing *page = userdata;
 
     if (page->with_ended || !job_state_is_final(job->state))
-        json_array_append_new(page->jobs, view_job(page->daemon, job, argv, false));
+        json_array_append_new(page->jobs, view_job(page, job, argv, false));
     return json_array_size(page->jobs) == JOBS_PER_PAGE;
 }
 
@@ -196,7 +209,7 @@ int method_open_log(struct connection *connection, json_t *parameters, struct al
 
     int r = read_id(parameters, (struct parameter){0}, &id, err);
     if (r == 0)
-        r = methods_load_own_job(connection, id, "read its logs", &job, err);
+        r = methods_load_own_job(connection, id, RIGHT_OF_OWNER, "read its logs", &job, err);
     if (r < 0)
         return r;
 

@@ -44,7 +44,7 @@ static int set_drain(struct connection *connection, json_t *parameters, bool dra
                             err);
     if (r < 0)
         return r;
-    if (!connection->peer.is_admin)
+    if (!connection->peer.identity.is_admin)
         return error_say(err, EPERM, "only an admin may drain or resume a device");
     if (reason && strlen(reason) > DRAIN_REASON_MAX_BYTES)
         return error_say(err, EINVAL, "the reason is longer than the limit of %d bytes",

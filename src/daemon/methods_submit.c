@@ -10,6 +10,7 @@
 #include "daemon/lifecycle.h"
 #include "daemon/methods.h"
 #include "daemon/plugin.h"
+#include "sched/admission.h"
 
 #include <sys/socket.h>
 #include <sys/statvfs.h>
@@ -26,7 +27,7 @@ static const enum caller_role roles[] = {
 
 struct submission {
     struct job job;
-    struct command command;
+    struct job_command command;
     json_t *resources;
     struct buffer devices;
     char *queue;
@@ -36,12 +37,13 @@ struct submission {
 static void submission_done(struct submission *submission)
 {
     job_done(&submission->job);
-    command_done(&submission->command);
+    job_command_done(&submission->command);
     buffer_clear(&submission->devices);
     free(submission->queue);
 }
 
-static int read_command(json_t *json, enum job_kind kind, struct command *command, struct allot_error *err)
+static int read_command(json_t *json, enum job_kind kind, struct job_command *command,
+                        struct allot_error *err)
 {
     int r = parameters_read(json,
                             (struct parameter[]){{"argv", PARAMETER_STRINGS, &command->argv, true},
@@ -78,6 +80,8 @@ static int read_submission(json_t *parameters, struct submission *submission, st
                                 {"queue", PARAMETER_BYTES, &submission->queue},
                                 {"time_limit_usec", PARAMETER_DURATION, &job->time_limit_usec},
                                 {"wait_timeout_usec", PARAMETER_DURATION, &job->wait_timeout_usec},
+                                {"priority", PARAMETER_PRIORITY, &job->priority},
+                                {"no_borrow", PARAMETER_BOOLEAN, &job->no_borrow},
                                 {"token", PARAMETER_BYTES, &submission->command.token},
                                 {"retry", PARAMETER_BOOLEAN, &submission->retry},
                                 {0}};
@@ -90,9 +94,6 @@ static int read_submission(json_t *parameters, struct submission *submission, st
     if (r < 0)
         return r;
 
-    const char *queue = submission->queue ?: DEFAULT_QUEUE;
-    if (strcasecmp(queue, DEFAULT_QUEUE) != 0 && strcasecmp(queue, "root." DEFAULT_QUEUE) != 0)
-        return error_say(err, ENOENT, "there is no queue '%s'; the only one is " DEFAULT_QUEUE, queue);
     if (strlen(submission->command.token ?: "") > TOKEN_MAX_BYTES)
         return error_say(err, EINVAL, "the token is longer than %d bytes", TOKEN_MAX_BYTES);
     return 0;
@@ -110,7 +111,7 @@ static int check_caller(const struct connection *connection, enum job_kind kind,
 {
     int lifeline_fd = connection->stream.received_fd;
 
-    if ((geteuid() != 0 || connection->daemon->is_private) && connection->peer.uid != geteuid())
+    if ((geteuid() != 0 || connection->daemon->is_private) && connection->peer.identity.uid != geteuid())
         return error_say(err, EPERM, "this daemon runs jobs only for its own user, uid %u", geteuid());
     if (kind == JOB_ATTACHED &&
         (!connection->wants_more || !has_socket_option(lifeline_fd, SO_DOMAIN, AF_UNIX) ||
@@ -120,7 +121,7 @@ static int check_caller(const struct connection *connection, enum job_kind kind,
     return 0;
 }
 
-static int check_disk(const struct daemon *daemon, const struct command *command, struct allot_error *err)
+static int check_disk(const struct daemon *daemon, const struct job_command *command, struct allot_error *err)
 {
     struct statvfs disk;
 
@@ -165,11 +166,12 @@ static int resume_earlier_call(struct connection *connection, const struct submi
     uint64_t id = 0;
 
     for (const struct live_job *live = daemon->unsaved; live; live = live->next_unsaved)
-        if (live->command && !live->discarded && live->job.uid == connection->peer.uid &&
+        if (live->command && !live->discarded && live->job.uid == connection->peer.identity.uid &&
             strcmp(live->command->token ?: "", submission->command.token) == 0)
             return METHOD_LATER;
 
-    int r = store_find_token(daemon->store, connection->peer.uid, submission->command.token, &id, err);
+    int r =
+        store_find_token(daemon->store, connection->peer.identity.uid, submission->command.token, &id, err);
     if (r < 0 || id == 0)
         return r;
     r = store_load_job(daemon->store, &daemon->machine, id, &earlier, err);
@@ -181,17 +183,45 @@ static int resume_earlier_call(struct connection *connection, const struct submi
     return RESUMED;
 }
 
+static char *make_notice(const struct daemon *daemon, const struct submission *submission)
+{
+    const struct job *job = &submission->job;
+    const struct queue_spec *named = NULL;
+    auto_free char *isolation = confine_notice(daemon, &job->request);
+    auto_buffer struct buffer parts = {0}, text = {0};
+    struct allot_error unused;
+
+    if (isolation)
+        strings_add(&parts, isolation);
+    if (submission->queue &&
+        (policy_find_leaf(&daemon->config->policy, submission->queue, &named, &unused) < 0 ||
+         strcmp(queue_spec_label(named), job->queue) != 0))
+        buffer_printf(&parts, "the config sends your jobs to queue %s%c", job->queue, '\0');
+    if (job->priority && admission_order(daemon->scheduler, job) != ORDER_PRIORITY)
+        buffer_printf(&parts, "queue %s does not go by priority%c", job->queue, '\0');
+    strings_join(&parts, "; ", &text);
+    return take_pointer(&text.data);
+}
+
 static int create_job(struct connection *connection, struct submission *submission, struct allot_error *err)
 {
     struct daemon *daemon = connection->daemon;
     struct job *job = &submission->job;
 
-    int r = parameters_amend_request(&daemon->machine, submission->resources, &submission->devices,
+    job->uid = connection->peer.identity.uid;
+    int r = admission_choose_queue(&daemon->config->policy, &connection->peer.identity, submission->queue,
+                                   job, err);
+    if (r == 0)
+        r = parameters_amend_request(&daemon->machine, submission->resources, &submission->devices,
                                      &job->request, err);
+    if (r == 0)
+        r = admission_check_job(daemon->scheduler, job, err);
     if (r == -ERANGE && inventory_is_discovering(daemon))
         return METHOD_LATER;
     if (r == -ERANGE)
         blame_failed_plugins(daemon, err);
+    if (r == 0)
+        r = admission_check_room(daemon->scheduler, job, err);
     if (r == 0)
         r = check_disk(daemon, &submission->command, err);
     if (r == 0)
@@ -202,15 +232,14 @@ static int create_job(struct connection *connection, struct submission *submissi
         return r;
 
     job->id = ++daemon->last_job_id;
-    job->uid = connection->peer.uid;
     job->submitted_usec = date_usec();
     job->exit_code = NO_EXIT_CODE;
-    connection->notice = confine_notice(daemon, &job->request);
+    connection->notice = make_notice(daemon, submission);
 
     struct live_job *live = jobs_add(daemon, job);
     live->command = must_calloc(1, sizeof *live->command);
     *live->command = submission->command;
-    submission->command = (struct command){0};
+    submission->command = (struct job_command){0};
     if (live->job.kind == JOB_LEASE)
         lease_watch(live, r);
     jobs_touch(live);

@@ -1,13 +1,16 @@
 /* Changing a job that is waiting or running. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
 #include "daemon/hooks.h"
 #include "daemon/jobs.h"
 #include "daemon/lifecycle.h"
 #include "daemon/methods.h"
+#include "daemon/queues.h"
 #include "ledger/ledger.h"
+#include "sched/admission.h"
 #include "sched/explain.h"
 
 #include <inttypes.h>
@@ -17,6 +20,7 @@ struct change {
     struct request request;
     struct request extra; /* what it needs on top of what the job has; already in the ledger */
     uint64_t time_limit_usec;
+    int priority;
 };
 
 static void change_free(struct change **change)
@@ -45,6 +49,7 @@ static void adopt_change(struct live_job *live, const struct change *change)
     /* A filter opens to new devices only when the grant is on disk. */
     live->amended = true;
     request_copy(&live->job.request, &change->request);
+    live->job.priority = change->priority;
     if (change->time_limit_usec != UNSET)
         live->job.time_limit_usec = change->time_limit_usec;
     jobs_touch(live);
@@ -84,6 +89,7 @@ static void on_extra_prepared(struct live_job *live, const struct hook_result *r
     live->daemon->should_schedule = true;
 
     int r = apply_to_running(live, change, result, &err);
+    queues_count_running(live);
     for (struct connection *connection = live->callers, *next; connection; connection = next) {
         next = connection->next_waiting;
         if (connection->role == ROLE_UPDATE && r < 0)
@@ -126,12 +132,16 @@ static int change_running(struct connection *connection, struct live_job *live, 
     if (r < 0)
         return r;
 
-    struct obstacle obstacle = queue_try(&daemon->queue, &daemon->machine, extra, &devices);
-    if (obstacle.kind != OBSTACLE_NONE) {
-        explain_obstacle(&daemon->machine, &obstacle, &why_not);
+    if (!explain_growth(daemon->scheduler, &live->ticket, extra, date_usec(), &devices, &why_not))
         return error_say(err, EBUSY, "job %" PRIu64 " cannot grow now; the addition: %s", live->job.id,
                          buffer_text(&why_not));
-    }
+
+    /* Until it is known whether the change holds, its queue is charged for the old and the new. */
+    auto_request struct request both = {0};
+    request_copy(&both, &live->job.request);
+    VECTOR_FOREACH(const struct demand, more, &extra->demands)
+        request_set_amount(&both, more->resource, request_amount(&both, more->resource) + more->amount);
+    scheduler_start(daemon->scheduler, &live->ticket, &both, date_usec());
 
     ledger_charge(&daemon->machine, extra);
     ledger_take(&daemon->machine, &live->job, &devices);
@@ -159,6 +169,31 @@ static int describe_change(const struct live_job *live, json_t *resources, const
     return parameters_amend_request(&live->daemon->machine, resources, devices, request, err);
 }
 
+/* Only what is being changed is judged, since a reload may have tightened the rest. */
+static int admit_change(struct live_job *live, struct change *change, bool changes_request,
+                        struct allot_error *err)
+{
+    struct job *job = &live->job, changed = *job;
+    const struct live_job *passed = jobs_find(live->daemon, job->passed_job);
+
+    changed.request = changes_request ? change->request : (struct request){0};
+    changed.time_limit_usec = change->time_limit_usec == UNSET ? 1 : change->time_limit_usec;
+    int r = admission_check_job(live->daemon->scheduler, &changed, err);
+    if (r < 0 || change->time_limit_usec == UNSET)
+        return r;
+
+    change->time_limit_usec = changed.time_limit_usec;
+    if (!passed || passed->job.state != ALLOT_WAITING)
+        job->passed_job = 0;
+    else if (!changed.time_limit_usec || job->started_usec + changed.time_limit_usec > job->must_end_usec)
+        return error_say(err, EBUSY,
+                         "job %" PRIu64 " started ahead of job %" PRIu64
+                         " because it would end in time; while that waits, its limit can be at most %s",
+                         job->id, job->passed_job,
+                         format_duration(usec_between(job->started_usec, job->must_end_usec)).text);
+    return 0;
+}
+
 int method_update(struct connection *connection, json_t *parameters, struct allot_error *err)
 {
     __attribute__((cleanup(change_free))) struct change *change = must_calloc(1, sizeof *change);
@@ -168,16 +203,18 @@ int method_update(struct connection *connection, json_t *parameters, struct allo
     uint64_t id;
 
     change->time_limit_usec = UNSET;
+    change->priority = INT_MIN;
     int r = parameters_read(
         parameters,
         (struct parameter[]){{"id", PARAMETER_NUMBER, &id, true},
                              {"resources", PARAMETER_OBJECT, &resources},
                              {"devices", PARAMETER_STRINGS, &devices},
                              {"time_limit_usec", PARAMETER_DURATION, &change->time_limit_usec},
+                             {"priority", PARAMETER_PRIORITY, &change->priority},
                              {0}},
         err);
     if (r == 0)
-        r = methods_load_own_job(connection, id, "update it", &saved, err);
+        r = methods_load_own_job(connection, id, RIGHT_TO_MANAGE, "update it", &saved, err);
     if (r < 0)
         return r;
 
@@ -187,7 +224,11 @@ int method_update(struct connection *connection, json_t *parameters, struct allo
     if (live->hooks_running || (live->phase != PHASE_QUEUED && live->phase != PHASE_RUNNING))
         return METHOD_LATER;
 
+    if (change->priority == INT_MIN)
+        change->priority = live->job.priority;
     r = describe_change(live, resources, &devices, change, err);
+    if (r == 0)
+        r = admit_change(live, change, resources || devices.size > 0, err);
     if (r < 0)
         return r;
     if (live->phase == PHASE_RUNNING)
@@ -196,7 +237,7 @@ int method_update(struct connection *connection, json_t *parameters, struct allo
     r = set_limits(live, change, err);
     if (r < 0)
         return r;
-    queue_remove(&live->daemon->queue, &live->ticket);
+    scheduler_remove(live->daemon->scheduler, &live->ticket, date_usec());
     adopt_change(live, change);
     lifecycle_enqueue(live);
     callers_reply_when_saved(connection, json_object(), id);

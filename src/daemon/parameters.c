@@ -1,7 +1,6 @@
 #include "daemon/parameters.h"
 
 #include "base/clock.h"
-#include "sched/explain.h"
 
 #include <inttypes.h>
 
@@ -14,6 +13,10 @@ static bool read_value(json_t *json, const struct parameter *parameter)
     case PARAMETER_DURATION:
         *(uint64_t *)parameter->value = (uint64_t)json_integer_value(json);
         return json_is_integer(json) && (uint64_t)json_integer_value(json) <= limit;
+    case PARAMETER_PRIORITY:
+        *(int *)parameter->value = (int)json_integer_value(json);
+        return json_is_integer(json) && json_integer_value(json) >= -PRIORITY_MAX &&
+               json_integer_value(json) <= PRIORITY_MAX;
     case PARAMETER_BOOLEAN:
         *(bool *)parameter->value = json_is_true(json);
         return json_is_boolean(json);
@@ -33,6 +36,7 @@ int parameters_read(json_t *object, const struct parameter *parameters, struct a
     static const char *const expected[] = {
         [PARAMETER_NUMBER] = "an integer of 0 or more",
         [PARAMETER_DURATION] = "from 0 to ten years, in microseconds",
+        [PARAMETER_PRIORITY] = "from -1000 to 1000",
         [PARAMETER_BOOLEAN] = "true or false",
         [PARAMETER_BYTES] = "a string, with U+0000 only before two hex digits",
         [PARAMETER_STRINGS] = "an array of strings, with U+0000 only before two hex digits",
@@ -141,5 +145,5 @@ int parameters_amend_request(const struct machine *machine, json_t *resources, c
         request->implied_vcore = !has_device;
         request_set_amount(request, VCORES_INDEX, !has_device);
     }
-    return check_request_fits(machine, request, err);
+    return 0;
 }

@@ -9,6 +9,7 @@
 enum parameter_type {
     PARAMETER_NUMBER,   /* uint64_t */
     PARAMETER_DURATION, /* uint64_t */
+    PARAMETER_PRIORITY, /* int */
     PARAMETER_BOOLEAN,  /* bool */
     PARAMETER_BYTES,    /* char *, to be freed */
     PARAMETER_STRINGS,  /* struct buffer */
@@ -26,7 +27,7 @@ struct parameter {
 int parameters_read(json_t *object, const struct parameter *parameters, struct allot_error *err);
 
 /* Sets the amounts named and adds the pinned devices, raising counts to cover them. Either may be NULL. A
- * request with no device and no word on vcores counts as one. -ERANGE if the machine could never fit the
- * result. */
+ * request with no device and no word on vcores counts as one. -ERANGE if the machine lacks a resource or
+ * device altogether. */
 int parameters_amend_request(const struct machine *machine, json_t *resources, const struct buffer *devices,
                              struct request *request, struct allot_error *err);

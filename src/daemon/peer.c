@@ -13,14 +13,6 @@
 #define SOFT_COLUMN 26
 #define HARD_COLUMN 47
 
-static bool lists_id(const struct buffer *ids, uint32_t wanted)
-{
-    VECTOR_FOREACH(const uint32_t, id, ids)
-        if (*id == wanted)
-            return true;
-    return false;
-}
-
 static int read_groups(int socket_fd, struct buffer *groups)
 {
     socklen_t size = 0;
@@ -42,19 +34,24 @@ int peer_identify(int socket_fd, const struct config *config, struct peer *peer)
 
     if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &caller, &size) < 0)
         return -errno;
-    *peer = (struct peer){caller.pid, caller.uid, caller.gid};
+    *peer = (struct peer){caller.pid, {caller.uid, caller.gid}};
 
-    int r = read_groups(socket_fd, &peer->groups);
-    peer->is_admin = peer->uid == 0 || peer->uid == geteuid() || lists_id(&config->admin_users, peer->uid) ||
-                     lists_id(&config->admin_groups, peer->gid);
-    VECTOR_FOREACH(const gid_t, group, &peer->groups)
-        peer->is_admin |= lists_id(&config->admin_groups, *group);
+    int r = read_groups(socket_fd, &peer->identity.groups);
+    peer_judge(peer, config);
     return r;
+}
+
+void peer_judge(struct peer *peer, const struct config *config)
+{
+    struct identity *identity = &peer->identity;
+
+    identity->is_admin =
+        identity->uid == 0 || identity->uid == geteuid() || acl_allows(&config->admins, identity);
 }
 
 void peer_done(struct peer *peer)
 {
-    buffer_clear(&peer->groups);
+    buffer_clear(&peer->identity.groups);
 }
 
 static uint64_t read_limit(const char *text)
@@ -91,8 +88,8 @@ static bool read_status(const char *text, struct credentials *credentials)
 
 int peer_credentials(const struct peer *peer, struct buffer *credentials, struct allot_error *err)
 {
-    struct credentials found = {peer->uid, peer->gid,
-                                .n_groups = (uint32_t)(peer->groups.size / sizeof(gid_t))};
+    struct credentials found = {peer->identity.uid, peer->identity.gid,
+                                .n_groups = (uint32_t)(peer->identity.groups.size / sizeof(gid_t))};
     auto_buffer struct buffer status = {0}, limits = {0}, oom_score = {0};
     char path[32];
 
@@ -115,6 +112,6 @@ int peer_credentials(const struct peer *peer, struct buffer *credentials, struct
     }
 
     buffer_append(credentials, &found, sizeof found);
-    buffer_append(credentials, peer->groups.data, peer->groups.size);
+    buffer_append(credentials, peer->identity.groups.data, peer->identity.groups.size);
     return 0;
 }

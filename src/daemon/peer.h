@@ -7,13 +7,12 @@
 
 struct peer {
     pid_t pid;
-    uid_t uid;
-    gid_t gid;
-    struct buffer groups; /* of gid_t */
-    bool is_admin;
+    struct identity identity;
 };
 
 int peer_identify(int socket_fd, const struct config *config, struct peer *peer);
+/* Decides whether it is an admin. */
+void peer_judge(struct peer *peer, const struct config *config);
 void peer_done(struct peer *peer);
 
 /* Appends the struct credentials that a job of this caller's gets. */

@@ -5,6 +5,7 @@
 #include "daemon/jobs.h"
 #include "daemon/lease.h"
 #include "daemon/lifecycle.h"
+#include "daemon/queues.h"
 #include "daemon/supervise.h"
 #include "isolate/job_cgroup.h"
 #include "ledger/ledger.h"
@@ -22,8 +23,10 @@ static int take_up(struct job *job, const struct buffer *argv, void *userdata, s
     live->phase = PHASE_RUNNING;
     live->announced = job_state_is_final(live->job.state);
     live->charged = live->job.state != ALLOT_WAITING;
-    if (live->charged)
+    if (live->charged) {
         ledger_charge(&daemon->machine, &live->job.request);
+        queues_count_running(live);
+    }
     return 0;
 }
 
@@ -70,6 +73,7 @@ int recovery_run(struct daemon *daemon, struct allot_error *err)
         return r;
 
     /* The ledger is whole before any job is touched. */
+    queues_load_usage(daemon);
     shims_sweep(daemon);
     DAEMON_FOREACH_JOB(live, daemon) {
         if (live->job.state == ALLOT_RUNNING)

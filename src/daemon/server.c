@@ -234,11 +234,11 @@ static int on_incoming(sd_event_source *source, int listener_fd, uint32_t events
     auto_close int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0 && errno != EAGAIN)
         pause_accepting(daemon, ACCEPT_PAUSE_USEC);
-    if (fd < 0 || peer_identify(fd, &daemon->config, &peer) < 0)
+    if (fd < 0 || peer_identify(fd, daemon->config, &peer) < 0)
         return 0;
 
     struct connection *connection = must_calloc(1, sizeof *connection);
-    *connection = (struct connection){daemon, peer, .load = load_of(&daemon->server, peer.uid)};
+    *connection = (struct connection){daemon, peer, .load = load_of(&daemon->server, peer.identity.uid)};
     stream_init(&connection->stream, take_fd(&fd), REQUEST_MAX_BYTES);
     watch_set(daemon->event, &connection->source, connection->stream.fd, EPOLLIN, false, on_connection_io,
               connection);

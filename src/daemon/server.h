@@ -15,6 +15,7 @@ enum caller_role {
     ROLE_WAIT,
     ROLE_UPDATE,
     ROLE_WAIT_ALL, /* and these on the server's */
+    ROLE_RELOAD,
     ROLE_SAVE,
     ROLE_PARKED,
 };

@@ -62,6 +62,8 @@ static const struct {
     {"io.allot.ListDevices", method_list_devices},
     {"io.allot.Drain", method_drain},
     {"io.allot.Resume", method_resume},
+    {"io.allot.ListQueues", method_list_queues},
+    {"io.allot.Reload", method_reload},
     {"io.allot.GetMachine", method_get_machine},
     {SERVICE ".GetInfo", method_get_info},
     {SERVICE ".GetInterfaceDescription", method_describe},

@@ -9,6 +9,7 @@
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
 #include "daemon/lifecycle.h"
+#include "daemon/preempt.h"
 #include "daemon/views.h"
 
 #include <inttypes.h>
@@ -29,7 +30,8 @@ void supervise_cancel(struct live_job *live)
 
 void supervise_send_time_limit(const struct live_job *live)
 {
-    shims_send(live, (struct shim_order){SHIM_SET_TIME_LIMIT, .time_limit_usec = live->job.time_limit_usec});
+    shims_send(live, (struct shim_order){SHIM_SET_TIME_LIMIT, .time_limit_usec = live->job.time_limit_usec,
+                                         .grace_usec = job_time_limit_grace_usec(&live->job)});
 }
 
 static char *explain_own_end(const struct live_job *live, const struct shim_report *report)
@@ -88,6 +90,7 @@ static void adopt(struct live_job *live)
         return;
     }
     log_line("job %" PRIu64 " has lost its shim; it runs on, and will end as lost", live->job.id);
+    live->amended = true;
     supervise_cancel(live);
     jobs_touch(live);
 }
@@ -103,12 +106,13 @@ void supervise_on_report(struct live_job *live, const struct shim_report *report
     if (live->job.state != ALLOT_RUNNING) {
         launch_unstage(live);
     } else if (report ? report->ending == ENDING_NOT_STARTED : live->phase == PHASE_STARTING) {
-        lifecycle_roll_back(live, "its process was killed before it could start");
+        if (!preempt_requeue(live))
+            lifecycle_roll_back(live, "its process was killed before it could start");
     } else if (!report && live->shims_lost++ == 0) {
         adopt(live);
     } else if (!report) {
         timer_set(live->daemon->event, &live->timer, READOPT_PAUSE_USEC, on_adoption_due, live);
-    } else {
+    } else if (report->ending != ENDING_CANCELLED || !preempt_requeue(live)) {
         auto_free char *reason = explain_end(live, report);
         enum allot_state state = shim_report_state(report);
 

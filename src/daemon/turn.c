@@ -10,6 +10,7 @@
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
 #include "daemon/lifecycle.h"
+#include "daemon/queues.h"
 #include "daemon/server.h"
 #include "daemon/shims.h"
 
@@ -32,6 +33,7 @@ static int commit(struct daemon *daemon, struct allot_error *err)
 
         if (live->discarded)
             continue;
+        queues_save_usage(live);
         if (live->command)
             store_insert_job(daemon->store, &daemon->machine, &live->job, live->command, active);
         else
@@ -56,7 +58,7 @@ static void act_on_saved(struct daemon *daemon)
     callers_confirm_changes(daemon, NULL);
     VECTOR_FOREACH(struct live_job *, live, &saved) {
         /* Not sooner: it is slow, and until the end is saved it holds the evidence of a kill for memory. */
-        if (job_state_is_final((*live)->job.state))
+        if (job_state_is_final((*live)->job.state) && !(*live)->unsaved)
             confine_remove(*live);
         jobs_drop_command(*live);
         callers_on_saved(*live);

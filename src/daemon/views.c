@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "sched/explain.h"
@@ -23,8 +24,7 @@ void view_wait_reason(const struct live_job *live, struct buffer *text)
     } else if (!inventory_is_guarded(daemon)) {
         buffer_printf(text, "the plugins are still finding the devices; see 'allot info'");
     } else {
-        struct obstacle obstacle = queue_obstacle(&daemon->queue, &daemon->machine, &live->ticket);
-        explain_obstacle(&daemon->machine, &obstacle, text);
+        explain_wait(daemon->scheduler, &live->ticket, text);
     }
 }
 
@@ -55,12 +55,17 @@ static json_t *view_command(const struct buffer *argv, bool whole)
     return json_from_strings(&start);
 }
 
-json_t *view_job(const struct daemon *daemon, const struct job *job, const struct buffer *argv, bool whole)
+json_t *view_job(struct job_listing *listing, const struct job *job, const struct buffer *argv, bool whole)
 {
+    const struct daemon *daemon = listing->daemon;
     const struct live_job *live = job->state == ALLOT_WAITING ? jobs_find(daemon, job->id) : NULL;
     json_t *view = must(json_object()), *resources = json_object();
     auto_buffer struct buffer wait_reason = {0};
 
+    if (live && !listing->is_explained) {
+        explain_prepare(daemon->scheduler, date_usec());
+        listing->is_explained = true;
+    }
     if (live)
         view_wait_reason(live, &wait_reason);
     VECTOR_FOREACH(const struct demand, demand, &job->request.demands)
@@ -71,11 +76,13 @@ json_t *view_job(const struct daemon *daemon, const struct job *job, const struc
     put(view, "kind", json_string_nocheck(job_kind_name(job->kind)));
     put(view, "exit_code", job->exit_code == NO_EXIT_CODE ? json_null() : json_integer(job->exit_code));
     put(view, "uid", json_integer(job->uid));
-    put(view, "queue", json_string_nocheck(DEFAULT_QUEUE));
+    put(view, "queue", json_bytes(job->queue));
+    put(view, "priority", job->priority ? json_integer(job->priority) : NULL);
+    put(view, "no_borrow", job->no_borrow ? json_true() : NULL);
     put(view, "resources", resources);
     put(view, "devices", json_from_strings(&job->devices));
     put(view, "reason", json_bytes(live ? wait_reason.data : job->reason) ?: json_null());
-    put(view, "preemptions", json_integer(0));
+    put(view, "preemptions", json_integer((json_int_t)job->preemptions));
     put(view, "command", view_command(argv, whole));
     put(view, "submitted_usec", json_integer((json_int_t)job->submitted_usec));
     put(view, "started_usec", number_if_set(job->started_usec));
@@ -88,14 +95,16 @@ static int keep_view(struct job *job, const struct buffer *argv, void *userdata,
 {
     struct job_listing *listing = userdata;
 
-    put(listing->jobs, "job", view_job(listing->daemon, job, argv, true));
+    put(listing->jobs, "job", view_job(listing, job, argv, true));
     return 1;
 }
 
 int view_add_job(struct daemon *daemon, uint64_t id, json_t *parameters, struct allot_error *err)
 {
-    int r = store_visit_jobs(daemon->store, &daemon->machine, (struct job_query){SELECT_ALL, id - 1, id},
-                             keep_view, &(struct job_listing){daemon, parameters}, err);
+    int r = id == 0 ? 0
+                    : store_visit_jobs(daemon->store, &daemon->machine,
+                                       (struct job_query){SELECT_ALL, id - 1, id}, keep_view,
+                                       &(struct job_listing){daemon, parameters}, err);
 
     return r > 0 ? 0 : r < 0 ? r : error_say(err, ENOENT, "there is no job %" PRIu64, id);
 }

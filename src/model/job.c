@@ -1,5 +1,7 @@
 #include "model/job.h"
 
+#include "base/clock.h"
+
 uint64_t request_amount(const struct request *request, size_t resource)
 {
     VECTOR_FOREACH(const struct demand, demand, &request->demands)
@@ -48,9 +50,17 @@ uint64_t request_pinned(const struct request *request, const struct machine *mac
     return count;
 }
 
+uint64_t job_time_limit_grace_usec(const struct job *job)
+{
+    uint64_t spare_usec = usec_between(job->started_usec + job->time_limit_usec, job->must_end_usec);
+
+    return job->passed_job && spare_usec < DEFAULT_GRACE_USEC ? spare_usec : DEFAULT_GRACE_USEC;
+}
+
 void job_done(struct job *job)
 {
     request_done(&job->request);
+    free(job->queue);
     free(job->reason);
     free(job->witness);
     buffer_clear(&job->devices);
@@ -60,7 +70,7 @@ void job_done(struct job *job)
     *job = (struct job){0};
 }
 
-void command_done(struct command *command)
+void job_command_done(struct job_command *command)
 {
     buffer_clear(&command->argv);
     buffer_clear(&command->environment);
@@ -68,5 +78,5 @@ void command_done(struct command *command)
     free(command->directory);
     free(command->output);
     free(command->token);
-    *command = (struct command){0};
+    *command = (struct job_command){0};
 }

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #define NO_EXIT_CODE (-1)
+#define PRIORITY_MAX 1000
 
 struct demand {
     size_t resource;
@@ -26,6 +27,9 @@ struct job {
     enum job_kind kind;
     enum allot_state state;
     uid_t uid;
+    char *queue; /* its path, without "root." */
+    int priority;
+    bool no_borrow;
 
     struct request request;
     uint64_t time_limit_usec; /* 0: none, as for the next one */
@@ -38,6 +42,10 @@ struct job {
     char *reason; /* why it ended, or is being cancelled */
     bool cancelling;
     uint64_t grace_usec;
+    uint64_t preempted_for; /* the job for which it is being cancelled, if that is why */
+    uint64_t preemptions;
+    uint64_t passed_job;    /* the job that it was backfilled ahead of, or 0 */
+    uint64_t must_end_usec; /* and when that one is due */
 
     struct buffer devices;       /* strings: the ids that it was given */
     struct buffer held;          /* strings: the ids that the ledger has against it right now */
@@ -47,7 +55,7 @@ struct job {
 };
 
 /* What a job needs in order to run as its submitter's shell would have run it. */
-struct command {
+struct job_command {
     struct buffer argv;        /* strings */
     struct buffer environment; /* strings */
     struct buffer credentials; /* struct credentials, then its groups */
@@ -63,9 +71,12 @@ void request_done(struct request *request);
 /* How many of the pinned devices that the machine knows are of this resource. */
 uint64_t request_pinned(const struct request *request, const struct machine *machine, size_t resource);
 
+/* From TERM to KILL at its time limit: less than usual if that would delay a job that it passed. */
+uint64_t job_time_limit_grace_usec(const struct job *job);
+
 void job_done(struct job *job);
-void command_done(struct command *command);
+void job_command_done(struct job_command *command);
 
 #define auto_request __attribute__((cleanup(request_done)))
 #define auto_job __attribute__((cleanup(job_done)))
-#define auto_command __attribute__((cleanup(command_done)))
+#define auto_command __attribute__((cleanup(job_command_done)))

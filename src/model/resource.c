@@ -1,6 +1,7 @@
 #include "model/resource.h"
 
 #include "base/cleanup.h"
+#include "base/trim.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -11,9 +12,9 @@ static const struct {
     const char *alias;
     const char *name;
 } aliases[] = {
-    {"gpus", RESOURCE_GPU},     {"yarn.io/gpu", RESOURCE_GPU},  {"fpgas", "fpga"},
-    {"yarn.io/fpga", "fpga"},   {"memory-mb", RESOURCE_MEMORY}, {"mem", RESOURCE_MEMORY},
-    {"vcore", RESOURCE_VCORES}, {"cpu", RESOURCE_VCORES},       {"cpus", RESOURCE_VCORES},
+    {"gpus", RESOURCE_GPU},          {"yarn.io/gpu", RESOURCE_GPU},  {"fpgas", RESOURCE_FPGA},
+    {"yarn.io/fpga", RESOURCE_FPGA}, {"memory-mb", RESOURCE_MEMORY}, {"mem", RESOURCE_MEMORY},
+    {"vcore", RESOURCE_VCORES},      {"cpu", RESOURCE_VCORES},       {"cpus", RESOURCE_VCORES},
 };
 
 /* YARN's rule: an optional dotted namespace and a slash, then a word that starts with a letter. */
@@ -62,47 +63,59 @@ int amounts_add(struct amounts *amounts, const char *name, uint64_t amount, stru
     return 0;
 }
 
+int parse_amount(const char *resource, const char *text, uint64_t *ret_amount, struct allot_error *err)
+{
+    bool is_plain = strcmp(resource, RESOURCE_GPU) == 0 || strcmp(resource, RESOURCE_FPGA) == 0 ||
+                    strcmp(resource, RESOURCE_VCORES) == 0;
+    number_parser *parse = strcmp(resource, RESOURCE_MEMORY) == 0 ? parse_memory
+                           : is_plain                             ? parse_count
+                                                                  : parse_count_with_unit;
+
+    int r = parse(text, ret_amount, err);
+    return r < 0 ? error_wrap(err, r, "%s", resource) : 0;
+}
+
 int amounts_add_text(struct amounts *amounts, const char *name, const char *amount, struct allot_error *err)
 {
     char canonical[RESOURCE_NAME_MAX];
+    uint64_t value = 0;
+
     int r = resource_canonical_name(name, canonical, err);
-    if (r < 0)
-        return r;
-
-    uint64_t value;
-    r = (strcmp(canonical, RESOURCE_MEMORY) == 0 ? parse_memory : parse_count)(amount, &value, err);
-    return r < 0 ? error_wrap(err, r, "%s", canonical) : amounts_add(amounts, canonical, value, err);
+    if (r == 0)
+        r = parse_amount(canonical, amount, &value, err);
+    return r < 0 ? r : amounts_add(amounts, canonical, value, err);
 }
 
-static char *trim(char *text)
+int resource_list_visit(const char *list, resource_visitor *visit, void *userdata, struct allot_error *err)
 {
-    static const char padding[] = " \t\r\n[]";
-
-    text += strspn(text, padding);
-    for (size_t length = strlen(text); length > 0 && strchr(padding, text[length - 1]); length--)
-        text[length - 1] = '\0';
-    return text;
-}
-
-int amounts_parse(struct amounts *amounts, const char *list, struct allot_error *err)
-{
+    static const char padding[] = " \t\r\n[]<>";
     auto_free char *copy = strdup(list);
     if (!copy)
         return error_set(err, ENOMEM, "cannot read the resources");
 
     for (char *rest = copy; rest;) {
-        char *amount = trim(strsep(&rest, ",;"));
+        char *amount = trim(strsep(&rest, ",;"), padding);
         if (!*amount)
             continue;
 
-        char *name = trim(strsep(&amount, "=:"));
+        char *name = trim(strsep(&amount, "=:"), padding);
         if (!amount)
             return error_say(err, EINVAL, "'%s' is not NAME=AMOUNT, as in gpu=1 or memory=8Gi", name);
-        int r = amounts_add_text(amounts, name, trim(amount), err);
+        int r = visit(name, trim(amount, padding), userdata, err);
         if (r < 0)
             return r;
     }
     return 0;
+}
+
+static int add_listed(const char *name, const char *amount, void *amounts, struct allot_error *err)
+{
+    return amounts_add_text(amounts, name, amount, err);
+}
+
+int amounts_parse(struct amounts *amounts, const char *list, struct allot_error *err)
+{
+    return resource_list_visit(list, add_listed, amounts, err);
 }
 
 struct short_text format_amount(const char *name, uint64_t amount)

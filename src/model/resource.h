@@ -10,6 +10,7 @@
 #define AMOUNTS_MAX 32
 
 #define RESOURCE_GPU "gpu"
+#define RESOURCE_FPGA "fpga"
 #define RESOURCE_MEMORY "memory"
 #define RESOURCE_VCORES "vcores"
 
@@ -26,10 +27,16 @@ struct amounts {
 /* Checks a name and gives its one spelling: "GPUs" and "yarn.io/gpu" are "gpu". */
 int resource_canonical_name(const char *name, char ret_name[RESOURCE_NAME_MAX], struct allot_error *err);
 
+/* With the units that suit the resource, which has its canonical name. */
+int parse_amount(const char *resource, const char *text, uint64_t *ret_amount, struct allot_error *err);
+
+/* Splits a list such as "gpu=2,memory=8Gi", which may be in square or angle brackets. */
+typedef int resource_visitor(const char *name, const char *amount, void *userdata, struct allot_error *err);
+int resource_list_visit(const char *list, resource_visitor *visit, void *userdata, struct allot_error *err);
+
 /* Naming a resource twice, by any spelling, is an error. */
 int amounts_add(struct amounts *amounts, const char *name, uint64_t amount, struct allot_error *err);
 int amounts_add_text(struct amounts *amounts, const char *name, const char *amount, struct allot_error *err);
-/* Adds a list such as "gpu=2,memory=8Gi", which may be in YARN's square brackets. */
 int amounts_parse(struct amounts *amounts, const char *list, struct allot_error *err);
 
 struct short_text format_amount(const char *name, uint64_t amount);

@@ -56,8 +56,9 @@ struct shim_order {
     uint64_t job_id;
     uint64_t time_limit_usec;
     uint64_t elapsed_usec; /* ADOPT */
-    uint64_t grace_usec;   /* CANCEL */
+    uint64_t grace_usec;   /* CANCEL, and SET_TIME_LIMIT */
     uint64_t part_sizes[LAUNCH_PARTS];
+    uint64_t is_rerun; /* PREPARE: the output file is added to, not emptied */
 };
 
 enum shim_ending {

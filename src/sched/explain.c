@@ -1,27 +1,29 @@
 #include "sched/explain.h"
 
+#include "sched/state.h"
+
 #include <inttypes.h>
+#include <stdio.h>
 
 #define NAMED_MAX 4
 
-static void name_holders(const struct machine *machine, size_t resource, struct buffer *text)
+static void name_holders(const struct scheduler *scheduler, const struct obstacle *obstacle,
+                         struct buffer *text)
 {
-    uint64_t named[NAMED_MAX];
     size_t count = 0;
 
-    MACHINE_FOREACH_DEVICE(device, machine) {
-        bool skip = device->resource != resource || !device->holder;
-        for (size_t i = 0; i < count; i++)
-            skip |= named[i] == device->holder;
-        if (skip)
+    for (const struct ticket *ticket = scheduler->running; ticket; ticket = ticket->next) {
+        if (!pool_contains(obstacle->pool, ticket) ||
+            pool_share_of(scheduler, obstacle->pool, ticket, obstacle->wanted.resource) == 0)
             continue;
-        if (count == NAMED_MAX) {
+        if (count++ == NAMED_MAX) {
             buffer_printf(text, " and others");
             return;
         }
-        buffer_printf(text, "%s %" PRIu64 "%s", count ? "," : "; held by job", device->holder,
-                      device->releasing ? " (releasing)" : "");
-        named[count++] = device->holder;
+        buffer_printf(text, "%s %" PRIu64 "%s", count > 1 ? "," : "; held by job", ticket->job->id,
+                      ticket->state != TICKET_LEAVING       ? ""
+                      : ticket->job->state == ALLOT_RUNNING ? " (ending)"
+                                                            : " (releasing)");
     }
 }
 
@@ -44,11 +46,61 @@ static void name_outages(const struct machine *machine, size_t resource, struct 
         buffer_printf(text, "; and %zu more", count - NAMED_MAX);
 }
 
-void explain_obstacle(const struct machine *machine, const struct obstacle *obstacle, struct buffer *text)
+struct short_text slot_amount(const struct scheduler *scheduler, size_t resource, uint64_t amount)
 {
-    const char *name = machine->resources[obstacle->resource].name;
-    const struct device *pin = obstacle->pin ? machine_device(machine, obstacle->pin) : NULL;
-    struct short_text wanted = format_amount(name, obstacle->wanted);
+    const char *name = resource == JOB_SLOT ? amount == 1 ? "running job" : "running jobs"
+                                            : scheduler->machine->resources[resource].name;
+    struct short_text result;
+
+    snprintf(result.text, sizeof result.text, "%.24s %.63s", format_amount(name, amount).text, name);
+    return result;
+}
+
+void pool_describe_limit(const struct scheduler *scheduler, const struct pool *pool, size_t resource,
+                         uint64_t limit, struct buffer *text)
+{
+    static const char *const formats[] = {
+        [POOL_USER] = "queue %s allows each user %s",
+        [POOL_GUARANTEE] = "it may not borrow, and queue %s is guaranteed %s",
+        [POOL_MAXIMUM] = "queue %s has a maximum of %s",
+    };
+
+    buffer_printf(text, formats[pool->kind], queue_spec_label(pool->queue->spec),
+                  slot_amount(scheduler, resource, limit).text);
+}
+
+static void explain_shortage(const struct scheduler *scheduler, const struct obstacle *obstacle,
+                             struct buffer *text)
+{
+    size_t resource = obstacle->wanted.resource;
+    const struct slot *slot = pool_slot(scheduler, obstacle->pool, resource);
+    const char *name = resource == JOB_SLOT ? "" : scheduler->machine->resources[resource].name;
+
+    if (obstacle->pool->kind != POOL_MACHINE) {
+        pool_describe_limit(scheduler, obstacle->pool, resource, slot->limit, text);
+        if (resource != JOB_SLOT)
+            buffer_printf(text, "; it needs %s, with %s in use",
+                          format_amount(name, obstacle->wanted.amount).text,
+                          format_amount(name, slot->used).text);
+    } else if (obstacle->kind == OBSTACLE_OVER_LIMIT) {
+        buffer_printf(text, "needs %s, %s in service",
+                      slot_amount(scheduler, resource, obstacle->wanted.amount).text,
+                      format_amount(name, slot->limit).text);
+        name_outages(scheduler->machine, resource, text);
+    } else {
+        buffer_printf(text, "needs %s, %s of %s free",
+                      slot_amount(scheduler, resource, obstacle->wanted.amount).text,
+                      format_amount(name, minus(slot->limit, slot->used)).text,
+                      format_amount(name, slot->nominal).text);
+    }
+    if (obstacle->kind == OBSTACLE_FULL)
+        name_holders(scheduler, obstacle, text);
+}
+
+static void explain_obstacle(const struct scheduler *scheduler, const struct obstacle *obstacle,
+                             struct buffer *text)
+{
+    const struct device *pin = obstacle->pin ? machine_device(scheduler->machine, obstacle->pin) : NULL;
 
     switch (obstacle->kind) {
     case OBSTACLE_NONE:
@@ -61,13 +113,11 @@ void explain_obstacle(const struct machine *machine, const struct obstacle *obst
         buffer_printf(text, "behind job %" PRIu64, obstacle->ahead);
         return;
     case OBSTACLE_KEPT:
-        buffer_printf(text, "needs %s %s; what is free is kept for job %" PRIu64 ", which came first",
-                      wanted.text, name, obstacle->ahead);
-        return;
-    case OBSTACLE_TOO_FEW_IN_SERVICE:
-        buffer_printf(text, "needs %s %s, %s in service", wanted.text, name,
-                      format_amount(name, obstacle->supply.in_service).text);
-        name_outages(machine, obstacle->resource, text);
+        buffer_printf(text, "needs %s; what is free is kept for job %" PRIu64 ", which goes first",
+                      obstacle->wanted.resource == JOB_SLOT
+                          ? "a place among the queue's running jobs"
+                          : slot_amount(scheduler, obstacle->wanted.resource, obstacle->wanted.amount).text,
+                      obstacle->ahead);
         return;
     case OBSTACLE_PIN_OUT_OF_SERVICE:
         if (pin)
@@ -75,33 +125,50 @@ void explain_obstacle(const struct machine *machine, const struct obstacle *obst
         else
             buffer_printf(text, "needs device %s, which the machine no longer has", obstacle->pin);
         return;
-    case OBSTACLE_TOO_FEW_FREE:
-        buffer_printf(text, "needs %s %s, %s of %s free", wanted.text, name,
-                      format_amount(name, obstacle->supply.free).text,
-                      format_amount(name, obstacle->supply.total).text);
-        name_holders(machine, obstacle->resource, text);
-        break;
     case OBSTACLE_PIN_HELD:
         if (pin)
             buffer_printf(text, "needs %s, held by job %" PRIu64, pin->name, pin->holder);
         break;
+    case OBSTACLE_OVER_LIMIT:
+    case OBSTACLE_FULL:
+        explain_shortage(scheduler, obstacle, text);
+        break;
     }
-    if (obstacle->ahead)
+    if (obstacle->ahead && !obstacle_is_lasting(obstacle))
         buffer_printf(text, "; behind job %" PRIu64, obstacle->ahead);
 }
 
-int check_request_fits(const struct machine *machine, const struct request *request, struct allot_error *err)
+void explain_prepare(struct scheduler *scheduler, uint64_t now_usec)
 {
-    struct supply supply[RESOURCES_MAX];
+    pass_survey(scheduler, now_usec);
+}
 
-    machine_supply(machine, supply);
-    VECTOR_FOREACH(const struct demand, demand, &request->demands) {
-        const char *name = machine->resources[demand->resource].name;
-        uint64_t total = supply[demand->resource].total;
-
-        if (demand->amount > total)
-            return error_say(err, ERANGE, "the job asks for %s %s, but this machine has %s",
-                             format_amount(name, demand->amount).text, name, format_amount(name, total).text);
+void explain_wait(const struct scheduler *scheduler, const struct ticket *ticket, struct buffer *text)
+{
+    if (!ticket->lane) {
+        buffer_printf(text,
+                      "it is within its guarantee, and starts when the jobs that are making way have ended");
+        return;
     }
-    return 0;
+
+    struct obstacle obstacle = ticket->lane->obstacle;
+    if (ticket != ticket->lane->tickets && obstacle.kind != OBSTACLE_KEPT) {
+        obstacle.ahead = ticket->prev->job->id;
+        if (obstacle.kind == OBSTACLE_NONE || obstacle.kind == OBSTACLE_CLIENT_ABSENT)
+            obstacle.kind = OBSTACLE_BEHIND;
+    }
+    explain_obstacle(scheduler, &obstacle, text);
+}
+
+bool explain_growth(struct scheduler *scheduler, const struct ticket *ticket, const struct request *extra,
+                    uint64_t now_usec, struct buffer *devices, struct buffer *why_not)
+{
+    pass_survey(scheduler, now_usec);
+
+    struct fit fit = pools_fit(scheduler, ticket, extra);
+    if (fit.obstacle.kind == OBSTACLE_NONE)
+        pools_place(scheduler, extra, devices);
+    else
+        explain_obstacle(scheduler, &fit.obstacle, why_not);
+    return fit.obstacle.kind == OBSTACLE_NONE;
 }

@@ -1,10 +1,14 @@
-/* Why a request waits or is refused, in words that a person can act on. */
+/* Why a job waits, in words that a person can act on. */
 #pragma once
 
-#include "sched/queue.h"
+#include "sched/scheduler.h"
 
+/* Works out every waiting job's obstacle at once. It holds until anything changes. */
+void explain_prepare(struct scheduler *scheduler, uint64_t now_usec);
 /* Appends one line to `text`. */
-void explain_obstacle(const struct machine *machine, const struct obstacle *obstacle, struct buffer *text);
+void explain_wait(const struct scheduler *scheduler, const struct ticket *ticket, struct buffer *text);
 
-/* -ERANGE, naming the limit, if the request would not fit even an idle machine with every device back. */
-int check_request_fits(const struct machine *machine, const struct request *request, struct allot_error *err);
+/* Whether a running job can have `extra` now, passing no waiting job. Appends the devices, or else why not.
+ */
+bool explain_growth(struct scheduler *scheduler, const struct ticket *ticket, const struct request *extra,
+                    uint64_t now_usec, struct buffer *devices, struct buffer *why_not);

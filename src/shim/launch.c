@@ -151,7 +151,8 @@ static void become_submitter(const struct launch *launch, const struct credentia
 
 static void redirect_output(const struct launch *launch, const char *path)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
+    int fd = open(
+        path, O_WRONLY | O_CREAT | (launch->is_rerun ? 0 : O_TRUNC) | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
 
     if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0 || dup2(fd, STDERR_FILENO) < 0)
         give_up(launch, ALLOT_EXIT_FAILURE, "cannot write to %s: %s", path, strerror(errno));

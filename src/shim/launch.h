@@ -22,6 +22,7 @@ struct launch {
     const struct launch_host *host;
     uint64_t part_sizes[LAUNCH_PARTS];
     int fds[SHIM_FDS];
+    bool is_rerun;
     int stdio[3];  /* the client's, or -1 for a job in the background */
     bool terminal; /* the first of them is a new terminal for the job to control */
 };

@@ -113,7 +113,9 @@ static void accept_job(struct watch *watch, const struct shim_order *order, int 
     for (int i = 0; i < SHIM_FDS; i++)
         watch->launch.fds[i] = take_fd(&fds[i]);
     memcpy(watch->launch.part_sizes, order->part_sizes, sizeof order->part_sizes);
+    watch->launch.is_rerun = order->is_rerun;
     watch->report.job_id = order->job_id;
+    watch->time_limit_grace_usec = DEFAULT_GRACE_USEC;
     watch->time_limit_usec = order->time_limit_usec;
 
     if (order->kind == SHIM_PREPARE) {
@@ -140,6 +142,7 @@ void watch_obey(struct watch *watch, const struct shim_order *order, int fds[SHI
         stop(watch, ENDING_CANCELLED, order->grace_usec);
     } else if (order->kind == SHIM_SET_TIME_LIMIT) {
         watch->time_limit_usec = order->time_limit_usec;
+        watch->time_limit_grace_usec = order->grace_usec;
     }
 }
 
@@ -280,7 +283,7 @@ uint64_t watch_advance(struct watch *watch)
     if (watch->phase == WATCH_RUNNING && !has_processes(watch))
         finish(watch, true);
     if (steady_usec() >= time_limit_deadline(watch))
-        stop(watch, ENDING_TIME_LIMIT, DEFAULT_GRACE_USEC);
+        stop(watch, ENDING_TIME_LIMIT, watch->time_limit_grace_usec);
 
     uint64_t next = watch->phase == WATCH_RUNNING ? send_due_signals(watch) : USEC_NEVER;
     return watch->phase == WATCH_ENDED ? USEC_NEVER : MIN(next, time_limit_deadline(watch));

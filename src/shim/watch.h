@@ -22,6 +22,7 @@ struct watch {
     /* On the steady clock; the deadlines are USEC_NEVER until set. */
     uint64_t started_usec;
     uint64_t time_limit_usec; /* a duration, or 0 */
+    uint64_t time_limit_grace_usec;
     uint64_t term_at_usec;
     uint64_t kill_at_usec;
     uint64_t give_up_at_usec;

@@ -29,13 +29,17 @@ static const char schema[] =
     "NULL,"
     "  nodes BLOB, paths BLOB);"
     "CREATE TABLE drains (device TEXT PRIMARY KEY, reason TEXT NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE usage (queue TEXT, uid INTEGER, recent REAL, as_of_usec INTEGER, PRIMARY KEY (queue, uid))"
+    "  WITHOUT ROWID;"
     "CREATE TABLE contexts (id INTEGER PRIMARY KEY, credentials BLOB, environment BLOB);"
     "CREATE TABLE jobs (id INTEGER PRIMARY KEY, active INTEGER NOT NULL, state TEXT NOT NULL,"
     "  resources TEXT NOT NULL, pins BLOB, implied_vcore INTEGER, time_limit_usec INTEGER, started_usec "
     "INTEGER,"
     "  ended_usec INTEGER, exit_code INTEGER, reason TEXT, cancelling INTEGER, grace_usec INTEGER, devices "
     "BLOB,"
-    "  held BLOB, runtime_env BLOB, runtime_nodes BLOB, witness TEXT, kind TEXT NOT NULL, uid INTEGER NOT "
+    "  held BLOB, runtime_env BLOB, runtime_nodes BLOB, witness TEXT, priority INTEGER,"
+    "  preempted_for INTEGER, preemptions INTEGER, passed_job INTEGER, must_end_usec INTEGER,"
+    "  queue TEXT NOT NULL, no_borrow INTEGER, kind TEXT NOT NULL, uid INTEGER NOT "
     "NULL,"
     "  wait_timeout_usec INTEGER, submitted_usec INTEGER, token TEXT, context INTEGER REFERENCES contexts,"
     "  directory TEXT, output TEXT, argv BLOB);"
@@ -76,6 +80,8 @@ sqlite3_stmt *database_query(struct store *store, const char *sql, const char *t
     for (int i = 0; statement && types[i]; i++) {
         if (types[i] == 'i') {
             sqlite3_bind_int64(statement, i + 1, (sqlite3_int64)va_arg(arguments, uint64_t));
+        } else if (types[i] == 'r') {
+            sqlite3_bind_double(statement, i + 1, va_arg(arguments, double));
         } else if (types[i] == 't') {
             sqlite3_bind_text(statement, i + 1, va_arg(arguments, const char *), -1, SQLITE_STATIC);
         } else {

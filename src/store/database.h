@@ -36,8 +36,8 @@ static inline void reset_statement(sqlite3_stmt **statement)
 }
 
 /* `sql` must be a literal, since its address keys the cache. One letter of `types` for each argument: 'i'
- * uint64_t, 't' a string or NULL, 'b' a struct buffer. Gives NULL on failure, which database_step then
- * reports. */
+ * uint64_t, 'r' a double, 't' a string or NULL, 'b' a struct buffer. Gives NULL on failure, which
+ * database_step then reports. */
 sqlite3_stmt *database_query(struct store *store, const char *sql, const char *types, ...);
 /* 1 with a row, 0 at the end. */
 int database_step(struct store *store, sqlite3_stmt *statement, struct allot_error *err);

@@ -12,16 +12,18 @@
 #define CHANGING_COLUMNS                                                                                     \
     "active, state, resources, pins, implied_vcore, time_limit_usec, started_usec, ended_usec, exit_code, "  \
     "reason,"                                                                                                \
-    " cancelling, grace_usec, devices, held, runtime_env, runtime_nodes, witness"
-#define CHANGING_PLACES "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
-#define CHANGING_TYPES "ittbiiiiitiibbbbt"
+    " cancelling, grace_usec, devices, held, runtime_env, runtime_nodes, witness,"                           \
+    " priority, preempted_for, preemptions, passed_job, must_end_usec"
+#define CHANGING_PLACES "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
+#define CHANGING_TYPES "ittbiiiiitiibbbbtiiiii"
 #define CHANGING_VALUES(job, active, resources)                                                              \
     (uint64_t)(active), job_state_name((job)->state), buffer_text(resources), &(job)->request.pins,          \
         (uint64_t)(job)->request.implied_vcore, (job)->time_limit_usec, (job)->started_usec,                 \
         (job)->ended_usec, (uint64_t)(job)->exit_code, (job)->reason, (uint64_t)(job)->cancelling,           \
         (job)->grace_usec, &(job)->devices, &(job)->held, &(job)->runtime_env, &(job)->runtime_nodes,        \
-        (job)->witness
-#define FIXED_COLUMNS "id, kind, uid, wait_timeout_usec, submitted_usec, argv"
+        (job)->witness, (uint64_t)(job)->priority, (job)->preempted_for, (job)->preemptions,                 \
+        (job)->passed_job, (job)->must_end_usec
+#define FIXED_COLUMNS "id, queue, no_borrow, kind, uid, wait_timeout_usec, submitted_usec, argv"
 #define SELECT_JOBS "SELECT " CHANGING_COLUMNS ", " FIXED_COLUMNS " FROM jobs"
 #define IN_RANGE " WHERE id > ?1 AND id <= ?2"
 #define OF_BATCH " AND uid = ?3 AND kind = 'batch'"
@@ -48,7 +50,7 @@ static bool read_demands(struct machine *machine, const char *text, struct reque
     return true;
 }
 
-static uint64_t save_context(struct store *store, const struct command *command)
+static uint64_t save_context(struct store *store, const struct job_command *command)
 {
     for (size_t i = 0; i < RECENT_CONTEXTS; i++) {
         const struct recent_context *recent = &store->contexts[i];
@@ -69,21 +71,21 @@ static uint64_t save_context(struct store *store, const struct command *command)
 }
 
 void store_insert_job(struct store *store, const struct machine *machine, const struct job *job,
-                      const struct command *command, bool active)
+                      const struct job_command *command, bool active)
 {
     auto_buffer struct buffer resources = {0};
     uint64_t context = save_context(store, command);
 
     format_demands(machine, &job->request, &resources);
-    database_write(store,
-                   database_query(store,
-                                  "INSERT INTO jobs (" CHANGING_COLUMNS ", " FIXED_COLUMNS
-                                  ", token, context, directory, output)"
-                                  " VALUES (" CHANGING_PLACES ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                                  CHANGING_TYPES "itiiibtitt", CHANGING_VALUES(job, active, &resources),
-                                  job->id, job_kind_name(job->kind), (uint64_t)job->uid,
-                                  job->wait_timeout_usec, job->submitted_usec, &command->argv, command->token,
-                                  context, command->directory, command->output));
+    database_write(
+        store, database_query(store,
+                              "INSERT INTO jobs (" CHANGING_COLUMNS ", " FIXED_COLUMNS
+                              ", token, context, directory, output)"
+                              " VALUES (" CHANGING_PLACES ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                              CHANGING_TYPES "ititiiibtitt", CHANGING_VALUES(job, active, &resources),
+                              job->id, job->queue, (uint64_t)job->no_borrow, job_kind_name(job->kind),
+                              (uint64_t)job->uid, job->wait_timeout_usec, job->submitted_usec, &command->argv,
+                              command->token, context, command->directory, command->output));
 }
 
 void store_update_job(struct store *store, const struct machine *machine, const struct job *job, bool active)
@@ -118,14 +120,21 @@ static int read_job(sqlite3_stmt *row, struct machine *machine, struct job *job,
     column_copy(row, column++, &job->runtime_env);
     column_copy(row, column++, &job->runtime_nodes);
     text_assign(&job->witness, column_text(row, column++));
+    job->priority = (int)column_number(row, column++);
+    job->preempted_for = column_number(row, column++);
+    job->preemptions = column_number(row, column++);
+    job->passed_job = column_number(row, column++);
+    job->must_end_usec = column_number(row, column++);
     job->id = column_number(row, column++);
+    text_assign(&job->queue, column_text(row, column++));
+    job->no_borrow = column_number(row, column++);
     int kind = job_kind_from_name(column_text(row, column++));
     job->uid = (uid_t)column_number(row, column++);
     job->wait_timeout_usec = column_number(row, column++);
     job->submitted_usec = column_number(row, column++);
     column_copy(row, column, argv);
 
-    if (state < 0 || kind < 0 || !has_demands)
+    if (state < 0 || kind < 0 || !has_demands || !job->queue)
         return error_say(err, EIO, "the record of job %" PRIu64 " is damaged", job->id);
     job->state = (enum allot_state)state;
     job->kind = (enum job_kind)kind;
@@ -175,7 +184,8 @@ int store_load_job(struct store *store, struct machine *machine, uint64_t id, st
     return read_job(row, machine, ret_job, &argv, err);
 }
 
-int store_load_command(struct store *store, uint64_t id, struct command *ret_command, struct allot_error *err)
+int store_load_command(struct store *store, uint64_t id, struct job_command *ret_command,
+                       struct allot_error *err)
 {
     auto_reset sqlite3_stmt *row =
         database_query(store,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/job.h"
+#include "model/policy.h"
 
 #define STORE_FILE "allot.db"
 
@@ -26,10 +27,14 @@ void store_save_devices(struct store *store, const struct machine *machine);
 /* A drain outlasts the device's absence. The result is NULL or the caller's to free. */
 char *store_drain_reason(struct store *store, const char *device_id);
 
+typedef void usage_visitor(const char *queue, uid_t uid, struct usage usage, void *userdata);
+void store_visit_usage(struct store *store, usage_visitor *visit, void *userdata);
+void store_save_usage(struct store *store, const char *queue, uid_t uid, struct usage usage);
+
 /* `active` marks the jobs that a restart must take up: all but those that have ended and given everything
  * back. */
 void store_insert_job(struct store *store, const struct machine *machine, const struct job *job,
-                      const struct command *command, bool active);
+                      const struct job_command *command, bool active);
 void store_update_job(struct store *store, const struct machine *machine, const struct job *job, bool active);
 
 enum job_selection {
@@ -54,7 +59,7 @@ int store_visit_jobs(struct store *store, struct machine *machine, struct job_qu
 /* These two give -ENOENT for an unknown id. */
 int store_load_job(struct store *store, struct machine *machine, uint64_t id, struct job *ret_job,
                    struct allot_error *err);
-int store_load_command(struct store *store, uint64_t id, struct command *ret_command,
+int store_load_command(struct store *store, uint64_t id, struct job_command *ret_command,
                        struct allot_error *err);
 
 int store_last_job_id(struct store *store, uint64_t *ret_id, struct allot_error *err);

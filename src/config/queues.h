@@ -1,0 +1,17 @@
+/* The sections of the config that make up the policy. */
+#pragma once
+
+#include "config/document.h"
+#include "model/policy.h"
+
+/* With no node or an empty one, the policy gets the one queue `default`. */
+int read_queues(struct document *document, const yaml_node_t *node, struct policy *policy);
+/* After the queues. */
+int read_mappings(struct document *document, const yaml_node_t *node, struct policy *policy);
+int read_preemption(struct document *document, const yaml_node_t *node, struct policy *policy);
+
+/* What must hold between a queue's settings, and between those of its children. */
+int validate_queues(const char *path, const struct policy *policy, struct allot_error *err);
+/* `known` lists the names of the resources that the machine may have. */
+int validate_queue_resources(const char *path, const struct policy *policy, const struct buffer *known,
+                             struct allot_error *err);

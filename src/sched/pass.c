@@ -1,0 +1,147 @@
+/*
+ * One pass over the waiting jobs, in the order of their rights: claimants, then jobs within a guarantee, then
+ * those that borrow. It stops at the first that can start or reclaim. Each that can do neither keeps what it
+ * needs.
+ */
+#include "sched/state.h"
+
+struct pass {
+    struct scheduler *scheduler;
+    struct decision *decision; /* NULL in a survey, which skips nothing and decides nothing */
+    bool within_guarantees;
+};
+
+static bool decide_start(const struct pass *pass, struct ticket *ticket, const struct fit *fit)
+{
+    if (!pass->decision || fit->obstacle.kind != OBSTACLE_NONE)
+        return false;
+
+    *pass->decision = (struct decision){DECIDE_START, ticket, .passed_job = fit->passed_job,
+                                        .must_end_usec = fit->must_end_usec};
+    pools_place(pass->scheduler, &ticket->job->request, &pass->decision->devices);
+    return true;
+}
+
+static void decide_reclaim(const struct pass *pass, struct ticket *ticket)
+{
+    struct scheduler *scheduler = pass->scheduler;
+
+    pass->decision->kind = DECIDE_RECLAIM;
+    pass->decision->ticket = ticket;
+    VECTOR_FOREACH(struct ticket *, victim, &pass->decision->victims)
+        scheduler_mark_leaving(scheduler, *victim, scheduler->now_usec + scheduler->policy->grace_usec);
+}
+
+static bool try_claimants(const struct pass *pass)
+{
+    struct scheduler *scheduler = pass->scheduler;
+
+    for (struct ticket *ticket = scheduler->claimants, *next; ticket; ticket = next) {
+        struct fit fit = pools_fit(scheduler, ticket, &ticket->job->request);
+
+        next = ticket->next;
+        if (decide_start(pass, ticket, &fit))
+            return true;
+
+        /* A device may have failed since, or a victim have stuck. */
+        if (pass->decision && !reclaim_plan(scheduler, ticket, &pass->decision->victims)) {
+            ticket_set_claiming(scheduler, ticket, false);
+            continue;
+        }
+        if (pass->decision && pass->decision->victims.size > 0) {
+            decide_reclaim(pass, ticket);
+            return true;
+        }
+        pools_keep(scheduler, ticket, &fit.obstacle);
+        guarantee_claim(scheduler, ticket);
+    }
+    return false;
+}
+
+static bool try_lane(const struct pass *pass, struct lane *lane)
+{
+    struct scheduler *scheduler = pass->scheduler;
+    struct ticket *ticket = lane->tickets;
+    if (lane->pass == scheduler->pass)
+        return false;
+
+    struct fit fit = pools_fit(scheduler, ticket, &ticket->job->request);
+    bool has_turn = !pass->within_guarantees || guarantee_covering(scheduler, ticket, JOB_SLOT);
+    /* A job that its own user's limit holds up, or that cannot fit at all, takes nobody's place in the
+     * guarantee. */
+    bool may_claim = pass->within_guarantees && !obstacle_is_lasting(&fit.obstacle) &&
+                     fit.obstacle.pool != &ticket->account->pool;
+
+    if (has_turn) {
+        if (decide_start(pass, ticket, &fit))
+            return true;
+        if (may_claim && pass->decision && scheduler->policy->preempts &&
+            reclaim_plan(scheduler, ticket, &pass->decision->victims)) {
+            ticket_set_claiming(scheduler, ticket, true);
+            decide_reclaim(pass, ticket);
+            return true;
+        }
+        lane->pass = scheduler->pass;
+        lane->obstacle = fit.obstacle;
+        pools_keep(scheduler, ticket, &fit.obstacle);
+    }
+    if (may_claim && (has_turn || guarantee_awaited_by(scheduler, ticket)))
+        guarantee_claim(scheduler, ticket);
+    return false;
+}
+
+static bool is_worth_trying(const struct pass *pass, struct queue *queue)
+{
+    if (pass->within_guarantees && queue->lanes && !guarantee_could_cover_any(pass->scheduler, queue))
+        return false;
+    return !pass->decision || (pass->within_guarantees && pass->scheduler->policy->preempts) ||
+           !pools_exhausted_for(pass->scheduler, queue);
+}
+
+static bool try_queue(const struct pass *pass, struct queue *queue)
+{
+    if (!is_worth_trying(pass, queue))
+        return false;
+
+    for (size_t i = 0; i < queue->n_children && queue_has_lanes(queue->children[i]); i++) {
+        if (try_queue(pass, queue->children[i]))
+            return true;
+        if (!is_worth_trying(pass, queue))
+            return false;
+    }
+
+    lanes_sort(pass->scheduler, queue);
+    for (struct lane *lane = queue->lanes; lane; lane = lane->next) {
+        if (try_lane(pass, lane))
+            return true;
+        if (!is_worth_trying(pass, queue))
+            return false;
+    }
+
+    /* Having paid for a whole scan, we may as well make the next one shorter. */
+    lanes_summarise(pass->scheduler, queue);
+    return false;
+}
+
+static void run_pass(struct scheduler *scheduler, uint64_t now_usec, struct decision *decision)
+{
+    scheduler->now_usec = now_usec;
+    scheduler->pass++;
+    buffer_clear(&scheduler->kept_devices);
+    capacity_refresh(scheduler);
+
+    if (!try_claimants(&(struct pass){scheduler, decision}) &&
+        !try_queue(&(struct pass){scheduler, decision, true}, scheduler->root))
+        try_queue(&(struct pass){scheduler, decision, false}, scheduler->root);
+}
+
+void scheduler_decide(struct scheduler *scheduler, uint64_t now_usec, struct decision *decision)
+{
+    if (scheduler->root->n_waiting > 0)
+        run_pass(scheduler, now_usec, decision);
+}
+
+void pass_survey(struct scheduler *scheduler, uint64_t now_usec)
+{
+    run_pass(scheduler, now_usec, NULL);
+}

@@ -1,0 +1,269 @@
+/* Whether a job fits its chain of pools, and what it keeps in them when it does not. */
+#include "sched/state.h"
+
+#include <sys/param.h>
+
+/* A backfilled job starts a moment after the decision, and takes a moment to clear away. */
+#define BACKFILL_MARGIN_USEC (100 * USEC_PER_MSEC)
+
+static uint64_t device_kept_for(const struct scheduler *scheduler, const struct device *device)
+{
+    VECTOR_FOREACH(const struct kept_device, kept, &scheduler->kept_devices)
+        if (kept->device == device)
+            return kept->job_id;
+    return 0;
+}
+
+static bool ends_in_time(const struct scheduler *scheduler, uint64_t time_limit_usec, const struct slot *slot)
+{
+    return time_limit_usec > 0 &&
+           time_limit_usec <= minus(slot->kept_until_usec, scheduler->now_usec + BACKFILL_MARGIN_USEC);
+}
+
+bool pool_limits_job(const struct scheduler *scheduler, const struct pool *pool, const struct job *job,
+                     size_t resource)
+{
+    return pool->kind != POOL_GUARANTEE || (job->no_borrow && resource != JOB_SLOT &&
+                                            scheduler->is_guaranteed[resource] && !pool->queue->own_spec);
+}
+
+/* A job that may borrow is held back by a guarantee only behind one that may not, and is waiting for room in
+ * it. */
+static bool binds(const struct scheduler *scheduler, const struct pool *pool, const struct slot *slot,
+                  const struct job *job, size_t resource)
+{
+    return slot->limit != NO_LIMIT && (slot->kept > 0 || pool_limits_job(scheduler, pool, job, resource));
+}
+
+static void keep_worse(struct obstacle *worst, struct obstacle other)
+{
+    if (other.kind != OBSTACLE_NONE && (worst->kind == OBSTACLE_NONE || other.kind < worst->kind))
+        *worst = other;
+}
+
+static struct obstacle pin_obstacle(const struct scheduler *scheduler, const char *id)
+{
+    const struct device *device = machine_device(scheduler->machine, id);
+    struct obstacle obstacle = {.pool = &scheduler->root->maximum, .pin = id};
+
+    if (!device || !device_in_service(device))
+        obstacle.kind = OBSTACLE_PIN_OUT_OF_SERVICE;
+    else if (device->holder)
+        obstacle.kind = OBSTACLE_PIN_HELD;
+    else if ((obstacle.ahead = device_kept_for(scheduler, device)))
+        obstacle.kind = OBSTACLE_BEHIND;
+    return obstacle;
+}
+
+static struct obstacle fit_slot(struct scheduler *scheduler, struct pool *pool, const struct ticket *ticket,
+                                struct demand need, struct fit *fit)
+{
+    const struct slot *slot = pool_slot(scheduler, pool, need.resource);
+    const struct job *job = ticket->job;
+    struct obstacle obstacle = {OBSTACLE_NONE, pool, need, .ahead = slot->kept_for};
+    bool is_growing = ticket->state == TICKET_RUNNING || ticket->state == TICKET_LEAVING;
+    uint64_t room = minus(slot->limit, slot->used);
+
+    if (!binds(scheduler, pool, slot, job, need.resource) || (is_growing && need.resource == JOB_SLOT) ||
+        need.amount <= minus(room, slot->kept))
+        return obstacle;
+
+    bool is_limit = pool_limits_job(scheduler, pool, job, need.resource);
+    if (is_limit && need.amount > slot->limit) {
+        obstacle.kind = OBSTACLE_OVER_LIMIT;
+    } else if (is_limit && need.amount > room) {
+        obstacle.kind = OBSTACLE_FULL;
+    } else if (is_growing || !ends_in_time(scheduler, job->time_limit_usec, slot)) {
+        obstacle.kind = OBSTACLE_KEPT;
+    } else if (!fit->passed_job || slot->kept_until_usec < fit->must_end_usec) {
+        fit->passed_job = slot->kept_for;
+        fit->must_end_usec = slot->kept_until_usec;
+    }
+    return obstacle;
+}
+
+struct fit pools_fit(struct scheduler *scheduler, const struct ticket *ticket, const struct request *request)
+{
+    struct fit fit = {0};
+
+    for (struct pool *pool = &ticket->account->pool; pool; pool = pool->wider) {
+        struct obstacle worst = {OBSTACLE_NONE};
+
+        if (pool->kind == POOL_MACHINE)
+            STRINGS_FOREACH(id, &request->pins)
+                keep_worse(&worst, pin_obstacle(scheduler, id));
+        NEEDS_FOREACH(need, &request->demands)
+            keep_worse(&worst, fit_slot(scheduler, pool, ticket, need, &fit));
+
+        /* The narrowest pool that is in the way is to blame, unless the job cannot fit a wider one at all. */
+        if (fit.obstacle.kind == OBSTACLE_NONE ||
+            (obstacle_is_lasting(&worst) && !obstacle_is_lasting(&fit.obstacle)))
+            fit.obstacle = worst;
+    }
+    if (fit.obstacle.kind == OBSTACLE_NONE && ticket->absent)
+        fit.obstacle.kind = OBSTACLE_CLIENT_ABSENT;
+    return fit;
+}
+
+/* When the pool will have room for this much, if jobs run to their time limits; 0 if they do not tell. */
+static uint64_t room_due_usec(const struct scheduler *scheduler, const struct pool *pool,
+                              const struct slot *slot, struct demand need)
+{
+    uint64_t missing = minus(slot->used + slot->kept + need.amount, slot->limit);
+    if (missing == 0)
+        return scheduler->now_usec;
+    /* Behind a job that is itself short of it, this one starts no sooner. */
+    if (slot->kept > 0 && slot->used + slot->kept > slot->limit)
+        return slot->kept_until_usec;
+
+    for (const struct ticket *ticket = scheduler->ending; ticket; ticket = ticket->next_ending)
+        if (pool_contains(pool, ticket) &&
+            !(missing = minus(missing, pool_share_of(scheduler, pool, ticket, need.resource))))
+            return slot->kept > 0 ? MIN(ticket->ends_usec, MAX(slot->kept_until_usec, scheduler->now_usec))
+                                  : ticket->ends_usec;
+    return 0;
+}
+
+uint64_t pool_share_of(const struct scheduler *scheduler, const struct pool *pool,
+                       const struct ticket *ticket, size_t resource)
+{
+    uint64_t count = 0;
+
+    if (resource == JOB_SLOT)
+        return 1;
+    if (pool->kind != POOL_MACHINE || !scheduler->machine->resources[resource].of_devices)
+        return request_amount(&(struct request){ticket->demands}, resource);
+
+    STRINGS_FOREACH(id, &ticket->job->held) {
+        const struct device *device = machine_device(scheduler->machine, id);
+        count += device && device->resource == resource && device_in_service(device);
+    }
+    return count;
+}
+
+/* The soonest that the job could start, or a time already past if that is not known. */
+static uint64_t start_due_usec(const struct scheduler *scheduler, const struct ticket *ticket)
+{
+    uint64_t due_usec = 0;
+
+    /* A claimant's victims, and a named device's holder, may go at any moment. */
+    if (scheduler->n_timed == 0 || ticket->state == TICKET_CLAIMING || ticket->job->request.pins.size > 0)
+        return 0;
+
+    for (struct pool *pool = &ticket->account->pool; pool; pool = pool->wider)
+        NEEDS_FOREACH(need, &ticket->job->request.demands) {
+            const struct slot *slot = pool_slot(scheduler, pool, need.resource);
+
+            if (binds(scheduler, pool, slot, ticket->job, need.resource))
+                due_usec = MAX(due_usec, room_due_usec(scheduler, pool, slot, need));
+        }
+    return due_usec;
+}
+
+/* Devices would stand idle for as long as other queues cared to use what is theirs. */
+static bool is_crowded_out(const struct scheduler *scheduler, const struct ticket *ticket)
+{
+    VECTOR_FOREACH(const struct demand, need, &ticket->job->request.demands) {
+        const struct slot *owned = &ticket->account->queue->guarantee.slots[need->resource];
+        uint64_t others = scheduler->protected[need->resource] - MIN(owned->used, owned->limit);
+
+        if (need->amount > minus(scheduler->supply[need->resource].in_service, others))
+            return true;
+    }
+    return false;
+}
+
+static void keep_amount(struct slot *slot, const struct ticket *ticket, uint64_t amount, uint64_t until_usec)
+{
+    if (amount == 0)
+        return;
+    if (slot->kept == 0)
+        slot->kept_for = ticket->job->id;
+    slot->kept_until_usec = slot->kept ? MIN(slot->kept_until_usec, until_usec) : until_usec;
+    slot->kept += amount;
+    if (ticket->state == TICKET_CLAIMING)
+        slot->promised += amount;
+}
+
+static void keep_pins(struct scheduler *scheduler, const struct ticket *ticket)
+{
+    STRINGS_FOREACH(id, &ticket->job->request.pins) {
+        const struct device *device = machine_device(scheduler->machine, id);
+        struct slot *slot = pool_slot(scheduler, &scheduler->root->maximum, device->resource);
+
+        if (device_is_free(device) && !device_kept_for(scheduler, device)) {
+            buffer_append(&scheduler->kept_devices, &(struct kept_device){device, ticket->job->id},
+                          sizeof(struct kept_device));
+            keep_amount(slot, ticket, 1, 0);
+        } else if (ticket->state == TICKET_CLAIMING) {
+            slot->promised++;
+        }
+    }
+}
+
+void pools_keep(struct scheduler *scheduler, const struct ticket *ticket, const struct obstacle *obstacle)
+{
+    const struct job *job = ticket->job;
+    if (obstacle_is_lasting(obstacle) || is_crowded_out(scheduler, ticket))
+        return;
+
+    /* Held up by a limit of its own, it has no call on the pools beyond that. */
+    const struct pool *beyond =
+        obstacle->pool && ticket->state != TICKET_CLAIMING ? obstacle->pool->wider : NULL;
+    uint64_t until_usec = start_due_usec(scheduler, ticket);
+
+    for (struct pool *pool = &ticket->account->pool; pool && pool != beyond; pool = pool->wider) {
+        if (pool->kind == POOL_MACHINE)
+            keep_pins(scheduler, ticket);
+        NEEDS_FOREACH(need, &job->request.demands) {
+            struct slot *slot = pool_slot(scheduler, pool, need.resource);
+            uint64_t pinned = pool->kind == POOL_MACHINE
+                                  ? request_pinned(&job->request, scheduler->machine, need.resource)
+                                  : 0;
+
+            if (slot->limit != NO_LIMIT && pool_limits_job(scheduler, pool, job, need.resource))
+                keep_amount(slot, ticket, minus(need.amount, pinned), until_usec);
+        }
+    }
+}
+
+/* The pinned devices, and then the first free ones, listed in the machine's order. */
+void pools_place(const struct scheduler *scheduler, const struct request *request, struct buffer *devices)
+{
+    uint64_t unplaced[RESOURCES_MAX] = {0};
+
+    VECTOR_FOREACH(const struct demand, demand, &request->demands)
+        unplaced[demand->resource] =
+            minus(demand->amount, request_pinned(request, scheduler->machine, demand->resource));
+
+    MACHINE_FOREACH_DEVICE(device, scheduler->machine) {
+        if (strings_contain(&request->pins, device->id)) {
+            strings_add(devices, device->id);
+        } else if (unplaced[device->resource] > 0 && device_is_free(device) &&
+                   !device_kept_for(scheduler, device)) {
+            strings_add(devices, device->id);
+            unplaced[device->resource]--;
+        }
+    }
+}
+
+static bool slot_exhausted_for(const struct scheduler *scheduler, const struct slot *slot, uint64_t least,
+                               uint64_t shortest_usec)
+{
+    uint64_t room = minus(slot->limit, slot->used);
+
+    return least > 0 && room <= slot->kept && (room < least || !ends_in_time(scheduler, shortest_usec, slot));
+}
+
+bool pools_exhausted_for(const struct scheduler *scheduler, struct queue *queue)
+{
+    for (struct pool *pool = &queue->maximum; pool; pool = pool->wider) {
+        if (slot_exhausted_for(scheduler, pool_slot(scheduler, pool, JOB_SLOT), 1, queue->shortest_usec))
+            return true;
+        for (size_t i = 0; i < scheduler->n_resources; i++)
+            if (slot_exhausted_for(scheduler, pool_slot(scheduler, pool, i), queue->maximum.slots[i].least,
+                                   queue->shortest_usec))
+                return true;
+    }
+    return false;
+}

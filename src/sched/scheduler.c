@@ -1,0 +1,129 @@
+/* A ticket's moves between states, and the lists that go with each. */
+#include "sched/state.h"
+
+#include <sys/param.h>
+#include <utlist.h>
+
+void decision_done(struct decision *decision)
+{
+    buffer_clear(&decision->devices);
+    buffer_clear(&decision->victims);
+}
+
+static void count_waiting(struct ticket *ticket, int change)
+{
+    ticket->account->n_waiting += (uint64_t)change;
+    for (struct queue *queue = ticket->account->queue; queue; queue = queue->parent)
+        queue->n_waiting += (uint64_t)change;
+}
+
+static void set_end(struct scheduler *scheduler, struct ticket *ticket, uint64_t ends_usec)
+{
+    if (ticket->prev_ending)
+        DL_DELETE2(scheduler->ending, ticket, prev_ending, next_ending);
+    ticket->prev_ending = NULL;
+    ticket->ends_usec = ends_usec;
+    if (ends_usec == USEC_NEVER)
+        return;
+
+    struct ticket *before = scheduler->ending ? scheduler->ending->prev_ending : NULL;
+    while (before && before->ends_usec > ends_usec)
+        before = before == scheduler->ending ? NULL : before->prev_ending;
+    DL_APPEND_ELEM2(scheduler->ending, before, ticket, prev_ending, next_ending);
+}
+
+void scheduler_remove(struct scheduler *scheduler, struct ticket *ticket, uint64_t now_usec)
+{
+    if (ticket->state == TICKET_CLAIMING)
+        DL_DELETE(scheduler->claimants, ticket);
+    if (ticket->state == TICKET_WAITING)
+        lanes_remove(scheduler, ticket);
+    if (ticket->state == TICKET_WAITING || ticket->state == TICKET_CLAIMING)
+        count_waiting(ticket, -1);
+
+    if (ticket->state == TICKET_RUNNING || ticket->state == TICKET_LEAVING) {
+        DL_DELETE(scheduler->running, ticket);
+        set_end(scheduler, ticket, USEC_NEVER);
+        tree_charge(scheduler, ticket, false, now_usec);
+        buffer_clear(&ticket->demands);
+    }
+    ticket->state = TICKET_OUT;
+}
+
+static void find_account(struct scheduler *scheduler, struct ticket *ticket)
+{
+    if (scheduler->n_resources != scheduler->machine->n_resources)
+        capacity_refresh(scheduler);
+    ticket->account = tree_account(scheduler, ticket->job->queue, ticket->job->uid);
+}
+
+void scheduler_enqueue(struct scheduler *scheduler, struct ticket *ticket)
+{
+    find_account(scheduler, ticket);
+    ticket->state = TICKET_WAITING;
+    count_waiting(ticket, 1);
+    lanes_add(scheduler, ticket);
+}
+
+void ticket_set_claiming(struct scheduler *scheduler, struct ticket *ticket, bool claiming)
+{
+    if (claiming) {
+        lanes_remove(scheduler, ticket);
+        DL_APPEND(scheduler->claimants, ticket);
+    } else {
+        DL_DELETE(scheduler->claimants, ticket);
+        lanes_add(scheduler, ticket);
+    }
+    ticket->state = claiming ? TICKET_CLAIMING : TICKET_WAITING;
+}
+
+void scheduler_start(struct scheduler *scheduler, struct ticket *ticket, const struct request *request,
+                     uint64_t now_usec)
+{
+    const struct job *job = ticket->job;
+    uint64_t leaves_by_usec = ticket->state == TICKET_LEAVING ? ticket->ends_usec : USEC_NEVER;
+
+    scheduler_remove(scheduler, ticket, now_usec);
+    find_account(scheduler, ticket);
+    ticket->state = TICKET_RUNNING;
+    ticket->started_usec = job->started_usec ?: now_usec;
+    buffer_assign(&ticket->demands, request->demands.data, request->demands.size);
+    tree_charge(scheduler, ticket, true, now_usec);
+    set_end(scheduler, ticket,
+            job->time_limit_usec ? ticket->started_usec + job->time_limit_usec : USEC_NEVER);
+    if (leaves_by_usec != USEC_NEVER)
+        scheduler_mark_leaving(scheduler, ticket, leaves_by_usec);
+
+    struct ticket *before = scheduler->running ? scheduler->running->prev : NULL;
+    while (before && before->started_usec > ticket->started_usec)
+        before = before == scheduler->running ? NULL : before->prev;
+    DL_APPEND_ELEM(scheduler->running, before, ticket);
+}
+
+void scheduler_mark_leaving(struct scheduler *scheduler, struct ticket *ticket, uint64_t by_usec)
+{
+    if (ticket->state == TICKET_RUNNING || (ticket->state == TICKET_LEAVING && by_usec < ticket->ends_usec)) {
+        ticket->state = TICKET_LEAVING;
+        set_end(scheduler, ticket, by_usec);
+    }
+}
+
+const struct ticket *scheduler_first(const struct scheduler *scheduler)
+{
+    const struct queue *queue = scheduler->root;
+
+    while (queue->n_children > 0)
+        queue = queue->children[0];
+    return scheduler->claimants ?: queue->lanes ? queue->lanes->tickets : NULL;
+}
+
+bool scheduler_wants_device(const struct scheduler *scheduler, const char *id)
+{
+    for (const struct lane *lane = scheduler->lanes; lane; lane = lane->hh.next)
+        if (strings_contain(&lane->tickets->job->request.pins, id))
+            return true;
+    for (const struct ticket *ticket = scheduler->claimants; ticket; ticket = ticket->next)
+        if (strings_contain(&ticket->job->request.pins, id))
+            return true;
+    return false;
+}

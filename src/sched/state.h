@@ -1,0 +1,259 @@
+/* The scheduler's insides, shared by its files. */
+#pragma once
+
+#include "base/clock.h"
+#include "sched/scheduler.h"
+
+/* Being a running job is counted like a resource, of which each job needs one, so limits on jobs need no code
+ * of their own. */
+#define JOB_SLOT RESOURCES_MAX
+
+/* One resource in one pool. */
+struct slot {
+    uint64_t limit;
+    uint64_t nominal; /* the limit with every device in service */
+    uint64_t used;
+    bool is_named;  /* a guarantee says something of it */
+    uint64_t least; /* of a queue's maximum: no more than any of its waiting jobs needs */
+
+    /* These belong to one pass, and read as zero in any other. */
+    uint64_t pass;
+    uint64_t kept; /* for waiting jobs that came earlier in the pass */
+    uint64_t kept_for;
+    uint64_t kept_until_usec; /* they cannot start before this, as far as time limits tell */
+    uint64_t promised;        /* the part of `kept` that is for claimants */
+    uint64_t claimed;         /* of a guarantee: spoken for by earlier jobs */
+
+    /* And this to one attempt at reclaiming. */
+    uint64_t trial;
+    uint64_t freed;
+};
+
+enum pool_kind {
+    POOL_USER,
+    POOL_GUARANTEE,
+    POOL_MAXIMUM,
+    POOL_MACHINE
+};
+
+/* Anything that a job must fit into. Its pools form a chain, from its user's limit out to the machine. */
+struct pool {
+    enum pool_kind kind;
+    struct queue *queue;
+    struct pool *wider;
+    struct slot jobs;
+    struct slot *slots;
+    size_t n_slots;
+};
+
+struct queue {
+    const struct queue_spec *spec;
+    struct queue_spec *own_spec; /* a draining queue's, which the policy no longer has */
+    struct queue *parent;
+    struct queue **children; /* those with waiting jobs first, and of them the most deserving */
+    size_t n_children;
+    size_t rank;
+    struct pool guarantee, maximum;
+
+    double share;    /* its dominant share of the machine, over its guarantee's */
+    uint64_t oldest; /* the id of the first job that waits in it or below, or UINT64_MAX */
+    uint64_t n_waiting;
+    uint64_t shortest_usec; /* no more than any of its waiting jobs' time limits */
+    bool summary_is_stale;
+
+    struct lane *lanes; /* in the order that they are tried */
+    uint64_t sorted_in_pass;
+    struct account *accounts;
+    UT_hash_handle hh;
+};
+
+/* One user in one queue. */
+struct account {
+    uid_t uid;
+    struct queue *queue;
+    struct pool pool;
+    uint64_t n_waiting;
+    struct usage usage;
+    double fair_key;
+    UT_hash_handle hh;
+};
+
+/* From the most lasting to the least. */
+enum obstacle_kind {
+    OBSTACLE_NONE,
+    OBSTACLE_PIN_OUT_OF_SERVICE,
+    OBSTACLE_OVER_LIMIT, /* it would not fit the pool even if that were empty */
+    OBSTACLE_PIN_HELD,
+    OBSTACLE_FULL,
+    OBSTACLE_KEPT,
+    OBSTACLE_BEHIND,
+    OBSTACLE_CLIENT_ABSENT,
+};
+
+struct obstacle {
+    enum obstacle_kind kind;
+    struct pool *pool;
+    struct demand wanted;
+    const char *pin;
+    uint64_t ahead; /* a waiting job that must start first, or 0 */
+};
+
+/* The waiting jobs of one account that ask for just the same. Only its first is ever examined. */
+struct lane {
+    struct buffer key;
+    struct ticket *tickets; /* in order of id; never empty */
+    uint64_t pass;          /* the last that tried it */
+    struct obstacle obstacle;
+    struct lane *prev, *next;
+    UT_hash_handle hh;
+};
+
+struct kept_device {
+    const struct device *device;
+    uint64_t job_id;
+};
+
+struct scheduler {
+    const struct policy *policy;
+    const struct machine *machine;
+    size_t n_resources; /* that the pools have slots for */
+    struct supply supply[RESOURCES_MAX];
+    uint64_t protected[RESOURCES_MAX]; /* in use within the guarantees of queues that hold jobs */
+
+    bool is_guaranteed[RESOURCES_MAX]; /* some queue has a guarantee of it */
+
+    struct queue *root;
+    struct queue *leaves; /* by label */
+    struct buffer queues; /* of struct queue *, each before its children */
+    struct lane *lanes;   /* by key */
+    struct ticket *claimants;
+    struct ticket *running; /* oldest first */
+    struct ticket *ending;  /* those whose end is known, soonest first */
+    uint64_t n_timed;       /* waiting jobs that have a time limit */
+
+    uint64_t now_usec;
+    uint64_t pass;
+    uint64_t trial;
+    struct buffer kept_devices; /* of struct kept_device, in this pass */
+};
+
+#define SCHEDULER_FOREACH_QUEUE(item, scheduler) VECTOR_FOREACH(struct queue *, item, &(scheduler)->queues)
+
+/* The demands, and then a job slot. */
+#define NEEDS_FOREACH(need, demands)                                                                         \
+    for (struct demand *next_ = (struct demand *)(void *)(demands)->data, need;                              \
+         next_need(demands, &next_, &need);)
+
+static inline bool next_need(const struct buffer *demands, struct demand **cursor, struct demand *ret_need)
+{
+    static struct demand finished;
+
+    if (*cursor == &finished)
+        return false;
+    if (*cursor && (char *)*cursor < demands->data + demands->size) {
+        *ret_need = *(*cursor)++;
+    } else {
+        *ret_need = (struct demand){JOB_SLOT, 1};
+        *cursor = &finished;
+    }
+    return true;
+}
+
+static inline uint64_t minus(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+static inline struct slot *pool_slot(const struct scheduler *scheduler, struct pool *pool, size_t resource)
+{
+    struct slot *slot = resource == JOB_SLOT ? &pool->jobs : &pool->slots[resource];
+
+    if (slot->pass != scheduler->pass) {
+        slot->pass = scheduler->pass;
+        slot->kept = slot->kept_for = slot->kept_until_usec = slot->promised = slot->claimed = 0;
+    }
+    return slot;
+}
+
+static inline bool obstacle_is_lasting(const struct obstacle *obstacle)
+{
+    return obstacle->kind == OBSTACLE_OVER_LIMIT || obstacle->kind == OBSTACLE_PIN_OUT_OF_SERVICE;
+}
+
+static inline bool queue_has_lanes(const struct queue *queue)
+{
+    return queue->lanes || (queue->n_children > 0 && queue->children[0]->oldest != UINT64_MAX);
+}
+
+/* tree.c */
+struct account *tree_account(struct scheduler *scheduler, const char *queue, uid_t uid);
+void tree_charge(struct scheduler *scheduler, const struct ticket *ticket, bool adds, uint64_t now_usec);
+/* After a change to what a queue uses or what waits in it. */
+void tree_rerank(const struct scheduler *scheduler, struct queue *queue);
+bool queue_contains(const struct queue *queue, const struct queue *inner);
+bool pool_contains(const struct pool *pool, const struct ticket *ticket);
+/* Present and recent use, as of now. */
+double account_fair_key(const struct scheduler *scheduler, const struct account *account);
+
+/* capacity.c */
+/* Takes in whatever has changed on the machine. */
+void capacity_refresh(struct scheduler *scheduler);
+void capacity_resize(struct scheduler *scheduler);
+void capacity_size_account(const struct scheduler *scheduler, struct account *account);
+
+/* lanes.c */
+void lanes_add(struct scheduler *scheduler, struct ticket *ticket);
+void lanes_remove(struct scheduler *scheduler, struct ticket *ticket);
+void lanes_sort(const struct scheduler *scheduler, struct queue *queue);
+/* Makes `least` and `shortest_usec` exact again; jobs that leave only make them too low. */
+void lanes_summarise(const struct scheduler *scheduler, struct queue *queue);
+
+/* pools.c */
+struct fit {
+    struct obstacle obstacle;
+    uint64_t passed_job;
+    uint64_t must_end_usec;
+};
+
+/* For a new job; or, with a running one's ticket, for `request` on top of what it has. */
+struct fit pools_fit(struct scheduler *scheduler, const struct ticket *ticket, const struct request *request);
+/* A guarantee is a limit only to a job that may not borrow. */
+bool pool_limits_job(const struct scheduler *scheduler, const struct pool *pool, const struct job *job,
+                     size_t resource);
+/* How much of a resource the pool gets back when a running job in it ends. */
+uint64_t pool_share_of(const struct scheduler *scheduler, const struct pool *pool,
+                       const struct ticket *ticket, size_t resource);
+/* Keeps what a blocked job needs from the jobs after it. */
+void pools_keep(struct scheduler *scheduler, const struct ticket *ticket, const struct obstacle *obstacle);
+void pools_place(const struct scheduler *scheduler, const struct request *request, struct buffer *devices);
+/* Whether nothing that waits in the queue could start, or would have anything left to keep. */
+bool pools_exhausted_for(const struct scheduler *scheduler, struct queue *queue);
+
+/* guarantee.c */
+/* The lowest queue whose guarantee covers the job and names the resource; for JOB_SLOT, any resource. Or
+ * NULL. */
+struct queue *guarantee_covering(const struct scheduler *scheduler, const struct ticket *ticket,
+                                 size_t resource);
+bool guarantee_could_cover_any(const struct scheduler *scheduler, struct queue *leaf);
+/* Counts the job against its queues' guarantees for the jobs after it. */
+void guarantee_claim(const struct scheduler *scheduler, const struct ticket *ticket);
+/* Whether a job that must borrow holds back the later jobs of its queue that need not. */
+bool guarantee_awaited_by(const struct scheduler *scheduler, const struct ticket *ticket);
+
+/* reclaim.c */
+/* Whether the job can start once the leaving jobs and these victims, which it appends, have gone. */
+bool reclaim_plan(struct scheduler *scheduler, const struct ticket *ticket, struct buffer *victims);
+
+/* pass.c */
+/* Leaves every lane with its obstacle, and every pool with what is kept, and changes nothing else. */
+void pass_survey(struct scheduler *scheduler, uint64_t now_usec);
+
+/* scheduler.c */
+void ticket_set_claiming(struct scheduler *scheduler, struct ticket *ticket, bool claiming);
+
+/* explain.c */
+/* "4 gpu" */
+struct short_text slot_amount(const struct scheduler *scheduler, size_t resource, uint64_t amount);
+/* For any pool but the machine. */
+void pool_describe_limit(const struct scheduler *scheduler, const struct pool *pool, size_t resource,
+                         uint64_t limit, struct buffer *text);

@@ -1,0 +1,247 @@
+/* The queues and their users: what each holds, and which of its siblings is the most deserving. */
+#include "base/alloc.h"
+#include "sched/state.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+/* The weight of a queue with no guarantee: it borrows first while it holds nothing, and last after that. */
+#define TOKEN_GUARANTEE 1e-9
+
+static struct queue *add_queue(struct scheduler *scheduler, struct queue *parent,
+                               const struct queue_spec *spec)
+{
+    struct queue *queue = must_calloc(1, sizeof *queue);
+
+    *queue = (struct queue){spec, .parent = parent, .oldest = UINT64_MAX};
+    queue->guarantee = (struct pool){POOL_GUARANTEE, queue, &queue->maximum};
+    queue->maximum =
+        (struct pool){parent ? POOL_MAXIMUM : POOL_MACHINE, queue, parent ? &parent->maximum : NULL};
+    buffer_append(&scheduler->queues, &queue, sizeof(struct queue *));
+    if (parent) {
+        parent->children =
+            must(reallocarray(parent->children, parent->n_children + 1, sizeof(struct queue *)));
+        queue->rank = parent->n_children++;
+        parent->children[queue->rank] = queue;
+    }
+    if (parent && !spec->has_children) {
+        const char *label = queue_spec_label(spec);
+        HASH_ADD_KEYPTR(hh, scheduler->leaves, label, strlen(label), queue);
+    }
+    return queue;
+}
+
+struct scheduler *scheduler_new(const struct policy *policy, const struct machine *machine)
+{
+    struct scheduler *scheduler = must_calloc(1, sizeof *scheduler);
+    struct queue *last = NULL;
+
+    *scheduler = (struct scheduler){policy, machine};
+    POLICY_FOREACH_QUEUE(spec, policy) {
+        while (last && last->spec != (*spec)->parent)
+            last = last->parent;
+        last = add_queue(scheduler, last, *spec);
+        scheduler->root = scheduler->root ?: last;
+    }
+    capacity_refresh(scheduler);
+    return scheduler;
+}
+
+void scheduler_free(struct scheduler *scheduler)
+{
+    if (!scheduler)
+        return;
+
+    HASH_CLEAR(hh, scheduler->leaves);
+    SCHEDULER_FOREACH_QUEUE(item, scheduler) {
+        struct queue *queue = *item;
+        struct account *account = queue->accounts;
+
+        HASH_CLEAR(hh, queue->accounts);
+        for (struct account *next; account; account = next) {
+            next = account->hh.next;
+            free(account->pool.slots);
+            free(account);
+        }
+        free(queue->guarantee.slots);
+        free(queue->maximum.slots);
+        free(queue->children);
+        queue_spec_free(queue->own_spec);
+        free(queue);
+    }
+    buffer_clear(&scheduler->queues);
+    buffer_clear(&scheduler->kept_devices);
+    free(scheduler);
+}
+
+static struct queue *find_leaf(const struct scheduler *scheduler, const char *label)
+{
+    struct queue *queue;
+
+    HASH_FIND_STR(scheduler->leaves, label, queue);
+    return queue;
+}
+
+struct account *tree_account(struct scheduler *scheduler, const char *label, uid_t uid)
+{
+    struct queue *queue = find_leaf(scheduler, label);
+    struct account *account;
+
+    if (!queue) {
+        struct queue_spec *spec = queue_spec_new((struct queue_spec *)scheduler->root->spec, label);
+
+        queue = add_queue(scheduler, scheduler->root, spec);
+        queue->own_spec = spec;
+        capacity_resize(scheduler);
+    }
+    HASH_FIND(hh, queue->accounts, &uid, sizeof uid, account);
+    if (!account) {
+        account = must_calloc(1, sizeof *account);
+        *account = (struct account){uid, queue, {POOL_USER, queue, &queue->guarantee}};
+        capacity_size_account(scheduler, account);
+        HASH_ADD(hh, queue->accounts, uid, sizeof uid, account);
+    }
+    return account;
+}
+
+bool queue_contains(const struct queue *queue, const struct queue *inner)
+{
+    while (inner && inner != queue)
+        inner = inner->parent;
+    return inner != NULL;
+}
+
+bool pool_contains(const struct pool *pool, const struct ticket *ticket)
+{
+    return pool->kind == POOL_USER ? pool == &ticket->account->pool
+                                   : queue_contains(pool->queue, ticket->account->queue);
+}
+
+static double dominant_share(const struct scheduler *scheduler, const struct pool *pool, bool of_limit)
+{
+    double dominant = 0;
+
+    for (size_t i = 0; i < scheduler->n_resources; i++)
+        if (scheduler->supply[i].total > 0)
+            dominant = fmax(dominant, (double)(of_limit ? pool->slots[i].limit : pool->slots[i].used) /
+                                          (double)scheduler->supply[i].total);
+    return dominant;
+}
+
+/* A moving average of the dominant share, which has stood still since the usage was last brought up to date.
+ */
+static double recent_share(const struct scheduler *scheduler, const struct account *account,
+                           uint64_t now_usec)
+{
+    double present = dominant_share(scheduler, &account->pool, false);
+    double half_lives = (double)usec_between(account->usage.as_of_usec, now_usec) /
+                        (double)account->queue->spec->rules.half_life_usec;
+
+    return account->usage.recent - (present - account->usage.recent) * expm1(-M_LN2 * half_lives);
+}
+
+double account_fair_key(const struct scheduler *scheduler, const struct account *account)
+{
+    return dominant_share(scheduler, &account->pool, false) +
+           recent_share(scheduler, account, scheduler->now_usec);
+}
+
+static bool goes_before(const struct queue *a, const struct queue *b)
+{
+    if (a->oldest == UINT64_MAX || b->oldest == UINT64_MAX || a->share == b->share)
+        return a->oldest < b->oldest;
+    return a->share < b->share;
+}
+
+static void move_to_rank(struct queue *queue, size_t rank)
+{
+    struct queue **siblings = queue->parent->children;
+
+    siblings[queue->rank] = siblings[rank];
+    siblings[rank]->rank = queue->rank;
+    siblings[rank] = queue;
+    queue->rank = rank;
+}
+
+void tree_rerank(const struct scheduler *scheduler, struct queue *queue)
+{
+    for (; queue->parent; queue = queue->parent) {
+        struct queue **siblings = queue->parent->children;
+
+        queue->share = dominant_share(scheduler, &queue->guarantee, false) /
+                       fmax(dominant_share(scheduler, &queue->guarantee, true), TOKEN_GUARANTEE);
+        queue->oldest = queue->lanes ? queue->lanes->tickets->job->id : UINT64_MAX;
+        for (size_t i = 0; i < queue->n_children && queue->children[i]->oldest != UINT64_MAX; i++)
+            queue->oldest = MIN(queue->oldest, queue->children[i]->oldest);
+
+        while (queue->rank > 0 && goes_before(queue, siblings[queue->rank - 1]))
+            move_to_rank(queue, queue->rank - 1);
+        while (queue->rank + 1 < queue->parent->n_children && goes_before(siblings[queue->rank + 1], queue))
+            move_to_rank(queue, queue->rank + 1);
+    }
+}
+
+void tree_charge(struct scheduler *scheduler, const struct ticket *ticket, bool adds, uint64_t now_usec)
+{
+    struct account *account = ticket->account;
+    struct queue *leaf = account->queue;
+
+    if (leaf->spec->rules.order == ORDER_FAIR)
+        account->usage = (struct usage){recent_share(scheduler, account, now_usec), now_usec};
+
+    NEEDS_FOREACH(need, &ticket->demands) {
+        const struct slot *owned = pool_slot(scheduler, &leaf->guarantee, need.resource);
+        uint64_t change = adds ? need.amount : -need.amount, was_protected = MIN(owned->used, owned->limit);
+
+        pool_slot(scheduler, &account->pool, need.resource)->used += change;
+        for (struct queue *queue = leaf; queue; queue = queue->parent) {
+            pool_slot(scheduler, &queue->guarantee, need.resource)->used += change;
+            pool_slot(scheduler, &queue->maximum, need.resource)->used += change;
+        }
+        if (need.resource != JOB_SLOT)
+            scheduler->protected[need.resource] += MIN(owned->used, owned->limit) - was_protected;
+    }
+    tree_rerank(scheduler, leaf);
+}
+
+static struct account *fair_account(struct scheduler *scheduler, const char *label, uid_t uid)
+{
+    const struct queue *queue = find_leaf(scheduler, label);
+
+    return queue && queue->spec->rules.order == ORDER_FAIR ? tree_account(scheduler, label, uid) : NULL;
+}
+
+bool scheduler_get_usage(struct scheduler *scheduler, const char *queue, uid_t uid, struct usage *ret_usage)
+{
+    const struct account *account = fair_account(scheduler, queue, uid);
+
+    if (account)
+        *ret_usage = account->usage;
+    return account != NULL;
+}
+
+void scheduler_set_usage(struct scheduler *scheduler, const char *queue, uid_t uid, struct usage usage)
+{
+    struct account *account = fair_account(scheduler, queue, uid);
+
+    if (account)
+        account->usage = usage;
+}
+
+void scheduler_visit_queues(struct scheduler *scheduler, queue_visitor *visit, void *userdata)
+{
+    capacity_refresh(scheduler);
+    SCHEDULER_FOREACH_QUEUE(item, scheduler) {
+        const struct queue *queue = *item;
+        struct queue_status status = {queue->spec, queue->own_spec != NULL, queue->n_waiting,
+                                      queue->maximum.jobs.used};
+
+        for (size_t i = 0; i < scheduler->n_resources; i++) {
+            status.guarantee[i] = queue->guarantee.slots[i].limit;
+            status.maximum[i] = queue->maximum.slots[i].nominal;
+            status.used[i] = queue->guarantee.slots[i].used;
+        }
+        if (!status.draining || status.n_waiting > 0 || status.n_running > 0)
+            visit(&status, userdata);
+    }
+}
