@@ -11,7 +11,7 @@ LOG = build/$(notdir $(BUILD)).log
 QUIETLY = >$(LOG) 2>&1 && { grep -A6 'warning:' $(LOG) || true; } || { cat $(LOG); exit 1; }
 $(shell mkdir -p build)
 
-.PHONY: all deps install demo with-tests test test-sanitizers test-hardware test-trace test-guest bench lint clean
+.PHONY: all deps install demo with-tests test test-sanitizers test-hardware test-trace test-yarn test-guest bench lint clean
 
 # Leaves a complete installed tree in $(BUILD)/stage, which is what the demo, tests and benchmark run.
 all:
@@ -53,6 +53,10 @@ test-sanitizers:
 
 test-trace: with-tests
 	$(VENV)/bin/pytest -q tests/trace
+
+test-yarn: with-tests
+	@scripts/install-packages yarn
+	$(VENV)/bin/pytest -q tests/yarn $(PYTEST_OPTIONS)
 
 test-guest: with-tests
 	@scripts/install-packages guest

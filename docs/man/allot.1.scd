@@ -16,10 +16,11 @@ A job waits its turn, gets devices that no other job can open, and runs with
 its submitter's user, groups, directory, environment, umask, niceness and
 limits.
 
-Jobs start in the order they came. A later job passes a waiting one only with
+By default there is one queue, and jobs start in the order they came. A later job passes a waiting one only with
 resources that the waiting one does not need, so a large job is never starved.
 A job that needs a drained or offline device waits for it and holds nobody up.
-A request that can never fit is refused at once.
+A request that can never fit is refused at once. _queues.md_, under
+_share/doc/allot_, has the rules for several queues.
 
 # COMMANDS
 
@@ -46,7 +47,7 @@ A request that can never fit is refused at once.
 	Returns when the jobs have ended, unless *--no-wait*.
 
 *update* [_OPTIONS_] _ID_
-	Sets new totals for the resources named, or a new time limit, counted from
+	Sets new totals for the resources named, a new priority, or a new time limit, counted from
 	the job's start. It is all or nothing. A running job can gain devices that
 	are free and not due to a waiting job, and can lose none; *--device* adds
 	to its devices, and replaces those that a waiting job named. A running
@@ -60,7 +61,8 @@ A request that can never fit is refused at once.
 	Describes a job; *--env* adds the environment it was submitted with.
 
 *why* [*--json*] _ID_
-	Says what a job waits for, or why it ended.
+	Says what a job waits for, or why it ended. Where time limits allow, it
+	estimates the start.
 
 *logs* [*--follow*] _ID_
 	Prints a submitted job's output. Another user's control characters are
@@ -75,11 +77,25 @@ A request that can never fit is refused at once.
 	Take devices out of service, letting their jobs finish, and put them back.
 	For admins. A drain follows the device's id across restarts.
 
+*queues* [*--json*]
+	Shows the tree of queues, with each one's use against its guarantee.
+
+*reload*
+	Applies the config file as it now is, all or nothing. For admins.
+
+*simulate* *--config* _FILE_ [_OPTIONS_] _TRACE_|*--history*
+	Reports the waits, use and preemptions that a config would give; see
+	_simulate.md_.
+
+*config import-yarn* _FILE_...
+	Prints the config that matches YARN's settings; see _yarn.md_.
+
 *info* [*--json*]
 	Shows the daemon's pid, the isolation in force, resources and plugins.
 
 Anyone may list jobs and see their command lines, as with *ps*(1). Only a job's
-owner or an admin may cancel or update it, or read its environment or logs.
+owner or an admin may cancel or update it, or read its environment or logs. Its
+queue's admins may cancel or update it too.
 
 # OPTIONS
 
@@ -103,13 +119,20 @@ owner or an admin may cancel or update it, or read its environment or logs.
 
 *-t*, *--time* _DURATION_
 	TERM after this long, and KILL 10s later. A bare number is seconds; also
-	*500ms*, *10m*, *1h30m*, *2d* and *01:30:00*. 0 means no limit.
+	*500ms*, *10m*, *1h30m*, *2d* and *01:30:00*. 0 or omitted means the queue's
+	default, which is usually no limit.
 
 *--wait-timeout* _DURATION_
 	Gives up if the job has not started by then. 0 means now or never.
 
 *-q*, *--queue* _NAME_
-	There is one queue, *default*.
+	A queue's dotted path, or its last part if that is unique.
+
+*-p*, *--priority* _N_
+	From -1000 to 1000, higher first, in a queue that goes by priority.
+
+*--no-borrow*
+	Waits until the job fits its queue's guarantee. It is then never preempted.
 
 # FOREGROUND JOBS
 
@@ -158,11 +181,11 @@ after a power cut.
 
 A job is given *ALLOT_JOB_ID*, *ALLOT_DEVICES* (ids) and *ALLOT_DEVICE_NODES*
 (paths), both comma-separated, and what its devices' runtime needs, such as
-*CUDA_VISIBLE_DEVICES*.
+*CUDA_VISIBLE_DEVICES*. After a preemption, *ALLOT_PREEMPTIONS* has the count.
 
 # JSON
 
-*--json* prints the Job, Device and GetMachine types of _share/allot/io.allot.varlink_,
+*--json* prints the Job, Device, Queue and GetMachine types of _share/allot/io.allot.varlink_,
 with *user* or *users* added. A byte that is not valid UTF-8 is written as
 U+0000 and two hex digits.
 

@@ -7,8 +7,8 @@ allot.yaml - the config of allotd
 # DESCRIPTION
 
 The config is YAML, and optional. *allotd*(8) gives its path. Unknown keys are
-errors, and the case of a key does not matter. It is read when the daemon
-starts; a restart disturbs no job.
+errors, and the case of a key does not matter. *allot reload* applies a change. A
+change to *devices* or *isolation* needs a restart, which disturbs no job.
 
 ```
 devices:
@@ -28,11 +28,17 @@ admins: [root, "@adm"]
 
 *resources*
 	Overrides the detected *vcores* and *memory*, and adds things that are only
-	counted, such as licences. A bare amount of memory is MiB.
+	counted, such as licences. A bare amount of memory is MiB; your own
+	resources may have a unit, as in *2k* or *5Gi*.
 
 *admins*
 	Users, and groups after *@*, by name or number, who may drain devices and
-	manage anyone's jobs. Root always may. Names are resolved at start-up.
+	manage anyone's jobs. Root always may. A name that is unknown is noted and
+	matches nobody.
+
+*queues*, *mappings*, *preemption*
+	Guarantees, limits and rights for teams; see _queues.md_, under
+	_share/doc/allot_. Omitted: one queue, *default*, and no preemption.
 
 *isolation*
 	*enforced* (the default) or *advisory*; see *allotd*(8).

@@ -88,6 +88,8 @@ none counts only memory taken from then on.
 :  64 MiB
 |  Devices; resources; config entries under devices
 :  1,024; 128; 64
+|  Queues
+:  4,096, nested 12 deep
 |  The config file
 :  1 MiB, nested 32 deep
 

@@ -31,6 +31,16 @@ static struct short_text describe(const struct check *check, struct share share)
     return text;
 }
 
+/* Only then are the percentages in its capacity and its maximum of the same thing. */
+static bool shares_whole_machine(const struct check *check, const struct queue_spec *spec)
+{
+    POLICY_FOREACH_QUEUE(other, check->policy)
+        if ((*other)->parent == spec->parent &&
+            shares_of(&(*other)->capacity, check->resource).kind == SHARE_ABSOLUTE)
+            return false;
+    return !spec->parent->parent;
+}
+
 static int check_limits(const struct check *check, const struct queue_spec *spec)
 {
     struct share capacity = shares_of(&spec->capacity, check->resource),
@@ -43,10 +53,8 @@ static int check_limits(const struct check *check, const struct queue_spec *spec
         return reject(check, spec, spec->maximum.line, "its maximum, %s, is more than its parent has",
                       describe(check, maximum).text);
 
-    /* Deeper down, the two percentages are of different things: the parent's guarantee, and its maximum. */
-    bool is_comparable =
-        capacity.kind == maximum.kind && (capacity.kind == SHARE_ABSOLUTE || !spec->parent->parent);
-    if (is_comparable && capacity.value > maximum.value)
+    if (capacity.kind == maximum.kind && capacity.value > maximum.value &&
+        (capacity.kind == SHARE_ABSOLUTE || shares_whole_machine(check, spec)))
         return reject(check, spec, spec->capacity.line, "its guarantee, %s, is above its maximum, %s",
                       describe(check, capacity).text, describe(check, maximum).text);
     return 0;

@@ -70,7 +70,9 @@ void launch_variables(const struct daemon *daemon, const struct job *job, struct
     auto_buffer struct buffer paths = {0};
 
     buffer_printf(settings, "ALLOT_JOB_ID=%" PRIu64 "%c", job->id, '\0');
-    buffer_printf(settings, "ALLOT_PREEMPTIONS=%" PRIu64 "%c", job->preemptions, '\0');
+    buffer_printf(settings, job->preemptions ? "ALLOT_PREEMPTIONS=%" PRIu64 : "ALLOT_PREEMPTIONS",
+                  job->preemptions);
+    buffer_append(settings, "", 1);
     add_list_variable(settings, "ALLOT_DEVICES", &job->devices);
     launch_node_paths(&daemon->machine, job, &paths);
     add_list_variable(settings, "ALLOT_DEVICE_NODES", &paths);

@@ -146,10 +146,10 @@ def test_ps_shows_who_holds_what_and_ended_jobs_only_when_asked(machine):
     machine.pid_of("j")
 
     heading, running, waiting = machine.allot("ps").stdout.splitlines()
-    assert heading.split()[:3] == ["ID", "USER", "STATE"]
-    assert running.split()[:5] == ["2", own_name(), "running", "gpu=2", "gpu1,gpu3"]
+    assert heading.split()[:4] == ["ID", "USER", "QUEUE", "STATE"]
+    assert running.split()[:6] == ["2", own_name(), "default", "running", "gpu=2", "gpu1,gpu3"]
     assert "echo 'it'\\''s' ''" in waiting and "held by job 2" in waiting
-    assert [row[2] for row in rows(machine.allot("ps", "--all"))[1:]] == ["failed", "running", "waiting"]
+    assert [row[3] for row in rows(machine.allot("ps", "--all"))[1:]] == ["failed", "running", "waiting"]
 
 
 def test_ps_lists_more_jobs_than_fit_in_one_reply(machine):

@@ -40,12 +40,6 @@ MISTAKES = {
     "blank-amount": ("resources:\n  matlab:\n", 2, "matlab has no value"),
     "bad-resource-name": ("resources:\n  my licence: 1\n", 2, "not a resource name"),
     "devices-also-counted": (f"{STATIC}    count: 2\nresources: {{gpus: 8}}\n", 5, "gpu"),
-    "unknown-admin": ("admins: [0, no-such-user]\n", 1, "no user 'no-such-user'"),
-    "unknown-admin-on-its-own-line": (
-        'admins:\n  - 0\n  - "@no-such-group"\n',
-        3,
-        "no group 'no-such-group'",
-    ),
     "bad-isolation": ("isolation: off\n", 1, "'enforced' or 'advisory'"),
     "too-many-devices": (f"{STATIC}    count: 1025\n", 4, "1024"),
     "too-many-entries": ("devices:\n" + "  - plugin: static\n" * 1000, None, "limit"),
@@ -157,3 +151,11 @@ def test_a_namesake_from_another_entry_is_rejected_and_stays_denied(bare):
     assert "device gpu0 is already reported" in bare.allot("info").stdout
     assert bare.allot("run", "--", "can-open", *nodes).stdout == "\n"
     assert bare.allot("run", "-g", 1, "--", "can-open", *nodes).stdout == "gpu0\n"
+
+
+def test_an_unknown_admin_is_noted_with_its_line_and_does_not_stop_the_daemon(bare):
+    write(bare, 'admins:\n  - no-such-user\n  - "@no-such-group"\n')
+    said = check(bare).stderr
+    assert f"{bare.config}:2: note: there is no user 'no-such-user'" in said
+    assert f"{bare.config}:3: note: there is no group 'no-such-group'" in said
+    assert "no-such-user" in bare.start().log.read_text()

@@ -150,6 +150,8 @@ def test_every_method_replies_as_the_interface_says(machine, connect):
     client.call("Show", id=job, environment=True)
     client.call("OpenLog", id=job)
     client.call("GetMachine")
+    client.call("ListQueues")
+    client.call("Reload")
     methods = {name for name, member in INTERFACE.members.items() if isinstance(member, scanner._Method)}
     assert client.answered | runner.answered == methods
 
