@@ -36,7 +36,10 @@ static int syntax_error(const struct document *document, const yaml_parser_t *pa
     bool tab_indented = strstr(buffer_text(text), "\n\t") != NULL;
     return error_say(document->err, EINVAL, "%s:%zu: %s%s%s", document->path, line,
                      parser->problem ?: "bad YAML", context ?: "",
-                     tab_indented ? "; indent with spaces, not tabs" : "");
+                     tab_indented ? "; indent with spaces, not tabs"
+                     : strstr(buffer_text(text), "\u00a0")
+                         ? "; the file has no-break spaces, which YAML does not take for spaces"
+                         : "");
 }
 
 /* A pass of its own, because libyaml's loader has no limits and is quadratic in nesting and in anchors. */

@@ -55,6 +55,7 @@ struct live_job {
     struct staging *staging;
     int lifeline_fd;
     sd_event_source *timer;
+    uint64_t kill_at_usec;    /* a lease that has been sent TERM */
     sd_event_source *process; /* a lease's holder */
     sd_event_source *emptying;
     struct connection *callers; /* awaiting a reply that concerns it */
@@ -91,7 +92,7 @@ struct daemon {
     char *config_path;           /* absolute; NULL if there is nowhere to reload from */
     char plugin_directory[PATH_MAX];
     struct reload *reload;
-    sd_event_source *reload_done;
+    sd_event_source *reload_done, *reload_timer;
     bool is_private;
     bool stopping;
     struct allot_error fatal; /* why, if it is stopping on an error */

@@ -35,3 +35,8 @@ void watch_set(sd_event *event, sd_event_source **source, int fd, uint32_t event
     require_source(sd_event_add_io(event, source, fd, events, handler, userdata));
     sd_event_source_set_io_fd_own(*source, own);
 }
+
+int timer_only_wakes(sd_event_source *source, uint64_t usec, void *userdata)
+{
+    return 0;
+}

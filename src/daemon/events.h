@@ -10,3 +10,5 @@ void timer_set(sd_event *event, sd_event_source **source, uint64_t delay_usec,
 /* The source takes the descriptor if `own`. */
 void watch_set(sd_event *event, sd_event_source **source, int fd, uint32_t events, bool own,
                sd_event_io_handler_t handler, void *userdata);
+/* A handler for a timer whose only purpose is that there should be another turn. */
+int timer_only_wakes(sd_event_source *source, uint64_t usec, void *userdata);

@@ -82,7 +82,14 @@ static int on_grace_over(sd_event_source *source, uint64_t usec, void *userdata)
 
 static void terminate(struct live_job *live, uint64_t grace_usec)
 {
-    process_signal(sd_event_source_get_io_fd(live->process), SIGTERM);
+    uint64_t kill_at_usec = steady_usec() + grace_usec;
+
+    /* A later cancel can bring the end nearer, but never put it off. */
+    if (!live->kill_at_usec)
+        process_signal(sd_event_source_get_io_fd(live->process), SIGTERM);
+    else if (live->kill_at_usec < kill_at_usec)
+        return;
+    live->kill_at_usec = kill_at_usec;
     timer_set(live->daemon->event, &live->timer, grace_usec, on_grace_over, live);
 }
 
@@ -92,7 +99,7 @@ void lease_stop(struct live_job *live)
     if (live->phase == PHASE_STARTING)
         lease_end(live, NULL);
     else
-        terminate(live, live->job.grace_usec);
+        terminate(live, usec_between(date_usec(), job_stop_by_usec(&live->job, date_usec())));
 }
 
 static int on_time_limit(sd_event_source *source, uint64_t usec, void *userdata)

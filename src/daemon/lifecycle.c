@@ -141,18 +141,13 @@ void lifecycle_cancel(struct live_job *live, uint64_t grace_usec, const char *re
     if (job->state == ALLOT_WAITING) {
         lifecycle_end(live, ALLOT_CANCELLED, 128 + SIGTERM, reason);
     } else if (job->state == ALLOT_RUNNING) {
-        bool is_sooner = !job->cancelling || grace_usec < job->grace_usec;
-
         if (!job->cancelling || job->preempted_for)
             text_assign(&job->reason, reason);
         job->preempted_for = 0;
-        jobs_touch(live);
-        if (!is_sooner)
-            return;
-
+        job->grace_usec = job->cancelling ? MIN(job->grace_usec, grace_usec) : grace_usec;
         job->cancelling = true;
-        job->grace_usec = grace_usec;
-        scheduler_mark_leaving(live->daemon->scheduler, &live->ticket, date_usec() + grace_usec);
+        jobs_touch(live);
+        scheduler_mark_leaving(live->daemon->scheduler, &live->ticket, job_stop_by_usec(job, date_usec()));
         /* Not held back until it is saved: the job being cancelled may be what has filled the disk. */
         (job->kind == JOB_LEASE ? lease_stop : supervise_cancel)(live);
     }

@@ -210,6 +210,7 @@ static void daemon_free(struct daemon *daemon)
     config_free(daemon->first_config);
     free(daemon->config_path);
     source_clear(&daemon->reclaim_timer);
+    source_clear(&daemon->reload_timer);
     buffer_clear(&daemon->managed_nodes);
     free(daemon->stall);
     source_clear(&daemon->stall_timer);

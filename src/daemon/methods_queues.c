@@ -1,6 +1,7 @@
 /* Listing the queues, and reloading the config. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "daemon/callers.h"
 #include "daemon/events.h"
@@ -10,6 +11,8 @@
 
 #include <pthread.h>
 #include <sys/eventfd.h>
+
+#define PATIENCE_USEC (3 * USEC_PER_SEC)
 
 struct queue_listing {
     const struct machine *machine;
@@ -63,6 +66,7 @@ struct reload {
     struct config *config;
     int result;
     struct allot_error err;
+    uint64_t began_usec;
     int done_fd;
     pthread_t thread;
 };
@@ -138,6 +142,11 @@ int method_reload(struct connection *connection, json_t *parameters, struct allo
         return error_say(err, EPERM, "only an admin may reload the config");
     if (!daemon->config_path)
         return error_say(err, EINVAL, "this daemon has no config file; restart it with --config");
+    if (daemon->reload && steady_usec() > daemon->reload->began_usec + PATIENCE_USEC)
+        return error_say(
+            err, EBUSY,
+            "an earlier reload has been reading %s for %s; is its file system or a name service hung?",
+            daemon->config_path, format_duration(steady_usec() - daemon->reload->began_usec).text);
     /* One under way may have read the file before this caller saved it. */
     if (daemon->reload || !inventory_is_registered(daemon))
         return METHOD_LATER;
@@ -148,7 +157,8 @@ int method_reload(struct connection *connection, json_t *parameters, struct allo
 
     struct reload *reload = daemon->reload = must_calloc(1, sizeof *reload);
     *reload = (struct reload){must(strdup(daemon->config_path)), must(strdup(daemon->plugin_directory)),
-                              must_calloc(1, sizeof *reload->config), .done_fd = done_fd};
+                              must_calloc(1, sizeof *reload->config), .began_usec = steady_usec(),
+                              .done_fd = done_fd};
     r = pthread_create(&reload->thread, NULL, read_config, reload);
     if (r != 0) {
         free(reload->path);
@@ -158,6 +168,7 @@ int method_reload(struct connection *connection, json_t *parameters, struct allo
         return error_set(err, r, "cannot reload");
     }
     watch_set(daemon->event, &daemon->reload_done, take_fd(&done_fd), EPOLLIN, true, on_config_read, daemon);
+    timer_set(daemon->event, &daemon->reload_timer, PATIENCE_USEC, timer_only_wakes, NULL);
     connection_defer(connection, ROLE_RELOAD, &daemon->server.awaiting_reload);
     return 0;
 }

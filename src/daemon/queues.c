@@ -14,7 +14,7 @@ void queues_count_running(struct live_job *live)
 
     scheduler_start(scheduler, &live->ticket, &live->job.request, date_usec());
     if (live->job.cancelling)
-        scheduler_mark_leaving(scheduler, &live->ticket, date_usec() + live->job.grace_usec);
+        scheduler_mark_leaving(scheduler, &live->ticket, job_stop_by_usec(&live->job, date_usec()));
 }
 
 static void restore_usage(const char *queue, uid_t uid, struct usage usage, void *scheduler)

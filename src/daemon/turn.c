@@ -82,11 +82,6 @@ static bool refuse_submissions(struct daemon *daemon, const struct allot_error *
     return any;
 }
 
-static int on_retry_due(sd_event_source *source, uint64_t usec, void *userdata)
-{
-    return 0;
-}
-
 /* What cannot be saved stays unsaved in memory and is tried again, except new jobs, which are refused whole.
  */
 static void save(struct daemon *daemon)
@@ -102,7 +97,7 @@ static void save(struct daemon *daemon)
 
     if (r < 0) {
         callers_confirm_changes(daemon, &err);
-        timer_set(daemon->event, &daemon->save_timer, SAVE_RETRY_USEC, on_retry_due, NULL);
+        timer_set(daemon->event, &daemon->save_timer, SAVE_RETRY_USEC, timer_only_wakes, NULL);
     } else {
         act_on_saved(daemon);
     }

@@ -17,6 +17,8 @@ void view_wait_reason(const struct live_job *live, struct buffer *text)
 
     if (live->phase == PHASE_STARTING && daemon->store_failing) {
         buffer_printf(text, "the daemon cannot write to %s", daemon->state_directory);
+    } else if (live->phase == PHASE_RELEASING) {
+        buffer_printf(text, "it returns to its queue when its devices have been released");
     } else if (live->phase != PHASE_QUEUED) {
         buffer_printf(text, "its devices are being prepared");
     } else if (daemon->stall) {

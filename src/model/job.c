@@ -57,6 +57,14 @@ uint64_t job_time_limit_grace_usec(const struct job *job)
     return job->passed_job && spare_usec < DEFAULT_GRACE_USEC ? spare_usec : DEFAULT_GRACE_USEC;
 }
 
+uint64_t job_stop_by_usec(const struct job *job, uint64_t now_usec)
+{
+    uint64_t by_grace = now_usec + job->grace_usec,
+             by_limit = job->started_usec + job->time_limit_usec + job_time_limit_grace_usec(job);
+
+    return job->time_limit_usec && by_limit < by_grace ? by_limit : by_grace;
+}
+
 void job_done(struct job *job)
 {
     request_done(&job->request);

@@ -74,6 +74,9 @@ uint64_t request_pinned(const struct request *request, const struct machine *mac
 /* From TERM to KILL at its time limit: less than usual if that would delay a job that it passed. */
 uint64_t job_time_limit_grace_usec(const struct job *job);
 
+/* The date of its KILL if it is cancelled now: after its grace, unless its time limit brings that sooner. */
+uint64_t job_stop_by_usec(const struct job *job, uint64_t now_usec);
+
 void job_done(struct job *job);
 void job_command_done(struct job_command *command);
 

@@ -141,6 +141,8 @@ void watch_obey(struct watch *watch, const struct shim_order *order, int fds[SHI
     } else if (order->kind == SHIM_CANCEL) {
         stop(watch, ENDING_CANCELLED, order->grace_usec);
     } else if (order->kind == SHIM_SET_TIME_LIMIT) {
+        if (watch->time_limit_usec != order->time_limit_usec)
+            watch->limit_set_usec = steady_usec();
         watch->time_limit_usec = order->time_limit_usec;
         watch->time_limit_grace_usec = order->grace_usec;
     }
@@ -254,12 +256,19 @@ static uint64_t send_due_signals(struct watch *watch)
 {
     uint64_t now = steady_usec();
 
+    /* No grace, however long, stretches the time limit. */
+    if (watch->report.ending && watch->may_start && watch->time_limit_usec && !watch->kill_sent)
+        watch->kill_at_usec = MIN(watch->kill_at_usec,
+                                  MAX(watch->started_usec + watch->time_limit_usec, watch->limit_set_usec) +
+                                      watch->time_limit_grace_usec);
+
     if (!watch->term_sent && now >= watch->term_at_usec) {
         watch->term_sent = true;
         signal_all(watch, SIGTERM);
         signal_all(watch, SIGCONT);
     }
     if (now >= watch->kill_at_usec) {
+        watch->kill_sent = true;
         signal_all(watch, SIGKILL);
         /* Without a cgroup a fork can slip past, and there is nothing for the daemon to wait on instead. */
         bool has_cgroup = watch->launch.fds[SHIM_FD_CGROUP] >= 0;

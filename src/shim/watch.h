@@ -23,10 +23,11 @@ struct watch {
     uint64_t started_usec;
     uint64_t time_limit_usec; /* a duration, or 0 */
     uint64_t time_limit_grace_usec;
+    uint64_t limit_set_usec; /* a limit that is already past when it is set still gets its grace */
     uint64_t term_at_usec;
     uint64_t kill_at_usec;
     uint64_t give_up_at_usec;
-    bool term_sent;
+    bool term_sent, kill_sent;
 };
 
 void watch_init(struct watch *watch, const struct launch_host *host);
