@@ -25,7 +25,7 @@ policy = declare_dependency(
   link_with: static_library('policy',
     'ledger/ledger.c',
     'sched/admission.c', 'sched/capacity.c', 'sched/explain.c', 'sched/guarantee.c', 'sched/lanes.c', 'sched/pass.c',
-    'sched/pools.c', 'sched/reclaim.c', 'sched/replay.c', 'sched/scheduler.c', 'sched/tree.c',
+    'sched/pools.c', 'sched/reclaim.c', 'sched/replay.c', 'sched/scheduler.c', 'sched/seniors.c', 'sched/tree.c',
     dependencies: model))
 
 config = declare_dependency(

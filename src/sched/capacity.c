@@ -104,8 +104,13 @@ static void size_children(struct scheduler *scheduler, const struct queue *paren
         scheduler->is_guaranteed[resource] |= parts[i].queue->guarantee.slots[resource].is_named;
     }
     divide(parts, parent->n_children, resource, parent->guarantee.slots[resource].limit);
-    for (size_t i = 0; i < parent->n_children; i++)
-        parts[i].queue->guarantee.slots[resource].limit = parts[i].amount;
+    parent->guarantee.slots[resource].protected = 0;
+    for (size_t i = 0; i < parent->n_children; i++) {
+        struct slot *owned = &parts[i].queue->guarantee.slots[resource];
+
+        owned->limit = parts[i].amount;
+        parent->guarantee.slots[resource].protected += MIN(owned->used, owned->limit);
+    }
 }
 
 static void grow_pool(struct pool *pool, size_t n_slots, uint64_t job_limit)
@@ -129,9 +134,10 @@ void capacity_size_account(const struct scheduler *scheduler, struct account *ac
         struct share share = shares_of(&source->user_limit, scheduler->machine->resources[i].name);
         struct slot *slot = &account->pool.slots[i];
 
-        slot->nominal = share.kind == SHARE_PERCENT && !owned->is_named
-                            ? NO_LIMIT
-                            : size_limit(share, owned->nominal, true);
+        slot->nominal = size_limit(share, owned->nominal, true);
+        /* A share of nothing would shut every user out of a queue that only borrows. */
+        if (share.kind == SHARE_PERCENT && share.value > 0 && owned->nominal == 0)
+            slot->nominal = NO_LIMIT;
         slot->limit = slot->nominal;
     }
 }
@@ -149,13 +155,9 @@ void capacity_resize(struct scheduler *scheduler)
 
         owned->nominal = machine->nominal = scheduler->supply[i].total;
         owned->limit = machine->limit = scheduler->supply[i].in_service;
-        scheduler->protected[i] = 0;
         SCHEDULER_FOREACH_QUEUE(queue, scheduler)
             if ((*queue)->n_children > 0)
                 size_children(scheduler, *queue, i);
-            else
-                scheduler->protected[i] +=
-                    MIN((*queue)->guarantee.slots[i].used, (*queue)->guarantee.slots[i].limit);
     }
 
     SCHEDULER_FOREACH_QUEUE(queue, scheduler) {

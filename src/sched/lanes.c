@@ -135,6 +135,7 @@ void lanes_remove(struct scheduler *scheduler, struct ticket *ticket)
     bool was_first = lane->tickets == ticket;
 
     ticket->lane = NULL;
+    seniors_remove(scheduler, ticket);
     scheduler->n_timed -= ticket->job->time_limit_usec > 0;
     DL_DELETE(lane->tickets, ticket);
     if (!was_first)

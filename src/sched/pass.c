@@ -52,41 +52,55 @@ static bool try_claimants(const struct pass *pass)
             decide_reclaim(pass, ticket);
             return true;
         }
-        pools_keep(scheduler, ticket, &fit.obstacle);
+        pools_keep(scheduler, ticket, &fit);
         guarantee_claim(scheduler, ticket);
     }
     return false;
+}
+
+static bool try_reclaim(const struct pass *pass, struct ticket *ticket)
+{
+    struct scheduler *scheduler = pass->scheduler;
+    if (!pass->decision || !scheduler->policy->preempts)
+        return false;
+
+    ticket->claim_is_firm = guarantee_is_firm(scheduler, ticket);
+    if (!reclaim_plan(scheduler, ticket, &pass->decision->victims))
+        return false;
+    ticket_set_claiming(scheduler, ticket, true);
+    decide_reclaim(pass, ticket);
+    return true;
 }
 
 static bool try_lane(const struct pass *pass, struct lane *lane)
 {
     struct scheduler *scheduler = pass->scheduler;
     struct ticket *ticket = lane->tickets;
-    if (lane->pass == scheduler->pass)
+    if (lane->pass == scheduler->pass || (pass->within_guarantees && lane->guarantee_pass == scheduler->pass))
         return false;
+    lane->guarantee_pass = scheduler->pass;
 
     struct fit fit = pools_fit(scheduler, ticket, &ticket->job->request);
     bool has_turn = !pass->within_guarantees || guarantee_covering(scheduler, ticket, JOB_SLOT);
-    /* A job that its own user's limit holds up, or that cannot fit at all, takes nobody's place in the
-     * guarantee. */
+    /* A job takes nobody's place in the guarantee if it cannot fit at all, if its own user's limit holds it
+     * up, or if it must wait for others to be served and cannot reclaim. */
     bool may_claim = pass->within_guarantees && !obstacle_is_lasting(&fit.obstacle) &&
-                     fit.obstacle.pool != &ticket->account->pool;
+                     fit.obstacle.pool != &ticket->account->pool &&
+                     (!fit.is_shut_out || ticket->is_senior || scheduler->policy->preempts);
 
     if (has_turn) {
         if (decide_start(pass, ticket, &fit))
             return true;
-        if (may_claim && pass->decision && scheduler->policy->preempts &&
-            reclaim_plan(scheduler, ticket, &pass->decision->victims)) {
-            ticket_set_claiming(scheduler, ticket, true);
-            decide_reclaim(pass, ticket);
+        if (may_claim && try_reclaim(pass, ticket))
             return true;
-        }
         lane->pass = scheduler->pass;
         lane->obstacle = fit.obstacle;
-        pools_keep(scheduler, ticket, &fit.obstacle);
+        pools_keep(scheduler, ticket, &fit);
     }
-    if (may_claim && (has_turn || guarantee_awaited_by(scheduler, ticket)))
+    if (may_claim && has_turn)
         guarantee_claim(scheduler, ticket);
+    else if (may_claim)
+        guarantee_await(scheduler, ticket);
     return false;
 }
 
@@ -123,6 +137,14 @@ static bool try_queue(const struct pass *pass, struct queue *queue)
     return false;
 }
 
+static bool try_lanes(const struct pass *pass)
+{
+    VECTOR_FOREACH(struct ticket *, senior, &pass->scheduler->seniors)
+        if (try_lane(pass, (*senior)->lane))
+            return true;
+    return try_queue(pass, pass->scheduler->root);
+}
+
 static void run_pass(struct scheduler *scheduler, uint64_t now_usec, struct decision *decision)
 {
     scheduler->now_usec = now_usec;
@@ -131,8 +153,8 @@ static void run_pass(struct scheduler *scheduler, uint64_t now_usec, struct deci
     capacity_refresh(scheduler);
 
     if (!try_claimants(&(struct pass){scheduler, decision}) &&
-        !try_queue(&(struct pass){scheduler, decision, true}, scheduler->root))
-        try_queue(&(struct pass){scheduler, decision, false}, scheduler->root);
+        !try_lanes(&(struct pass){scheduler, decision, true}))
+        try_lanes(&(struct pass){scheduler, decision, false});
 }
 
 void scheduler_decide(struct scheduler *scheduler, uint64_t now_usec, struct decision *decision)

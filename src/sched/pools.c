@@ -20,6 +20,12 @@ static bool ends_in_time(const struct scheduler *scheduler, uint64_t time_limit_
            time_limit_usec <= minus(slot->kept_until_usec, scheduler->now_usec + BACKFILL_MARGIN_USEC);
 }
 
+static bool shuts_out(const struct scheduler *scheduler, const struct slot *slot, uint64_t time_limit_usec)
+{
+    return slot->kept > 0 && slot->used + slot->kept >= slot->limit &&
+           !ends_in_time(scheduler, time_limit_usec, slot);
+}
+
 bool pool_limits_job(const struct scheduler *scheduler, const struct pool *pool, const struct job *job,
                      size_t resource)
 {
@@ -79,6 +85,7 @@ static struct obstacle fit_slot(struct scheduler *scheduler, struct pool *pool, 
         fit->passed_job = slot->kept_for;
         fit->must_end_usec = slot->kept_until_usec;
     }
+    fit->is_shut_out |= shuts_out(scheduler, slot, job->time_limit_usec);
     return obstacle;
 }
 
@@ -105,22 +112,21 @@ struct fit pools_fit(struct scheduler *scheduler, const struct ticket *ticket, c
     return fit;
 }
 
-/* When the pool will have room for this much, if jobs run to their time limits; 0 if they do not tell. */
+/* When the pool will have room for this much, if jobs run to their time limits; 0 if it has now, or they do
+ * not tell. */
 static uint64_t room_due_usec(const struct scheduler *scheduler, const struct pool *pool,
                               const struct slot *slot, struct demand need)
 {
-    uint64_t missing = minus(slot->used + slot->kept + need.amount, slot->limit);
+    uint64_t missing = minus(slot->used + need.amount, slot->limit);
     if (missing == 0)
-        return scheduler->now_usec;
-    /* Behind a job that is itself short of it, this one starts no sooner. */
-    if (slot->kept > 0 && slot->used + slot->kept > slot->limit)
-        return slot->kept_until_usec;
+        return 0;
 
-    for (const struct ticket *ticket = scheduler->ending; ticket; ticket = ticket->next_ending)
-        if (pool_contains(pool, ticket) &&
-            !(missing = minus(missing, pool_share_of(scheduler, pool, ticket, need.resource))))
-            return slot->kept > 0 ? MIN(ticket->ends_usec, MAX(slot->kept_until_usec, scheduler->now_usec))
-                                  : ticket->ends_usec;
+    for (const struct ticket *ticket = scheduler->ending; ticket; ticket = ticket->next_ending) {
+        if (pool_contains(pool, ticket))
+            missing = minus(missing, pool_share_of(scheduler, pool, ticket, need.resource));
+        if (missing == 0)
+            return ticket->ends_usec;
+    }
     return 0;
 }
 
@@ -154,23 +160,18 @@ static uint64_t start_due_usec(const struct scheduler *scheduler, const struct t
         NEEDS_FOREACH(need, &ticket->job->request.demands) {
             const struct slot *slot = pool_slot(scheduler, pool, need.resource);
 
-            if (binds(scheduler, pool, slot, ticket->job, need.resource))
+            if (pool_limits_job(scheduler, pool, ticket->job, need.resource))
                 due_usec = MAX(due_usec, room_due_usec(scheduler, pool, slot, need));
         }
     return due_usec;
 }
 
-/* Devices would stand idle for as long as other queues cared to use what is theirs. */
-static bool is_crowded_out(const struct scheduler *scheduler, const struct ticket *ticket)
+static void promise(struct slot *slot, const struct ticket *ticket, uint64_t amount)
 {
-    VECTOR_FOREACH(const struct demand, need, &ticket->job->request.demands) {
-        const struct slot *owned = &ticket->account->queue->guarantee.slots[need->resource];
-        uint64_t others = scheduler->protected[need->resource] - MIN(owned->used, owned->limit);
-
-        if (need->amount > minus(scheduler->supply[need->resource].in_service, others))
-            return true;
-    }
-    return false;
+    if (ticket->state != TICKET_CLAIMING)
+        return;
+    slot->promised += amount;
+    slot->promised_firmly += ticket->claim_is_firm ? amount : 0;
 }
 
 static void keep_amount(struct slot *slot, const struct ticket *ticket, uint64_t amount, uint64_t until_usec)
@@ -181,8 +182,7 @@ static void keep_amount(struct slot *slot, const struct ticket *ticket, uint64_t
         slot->kept_for = ticket->job->id;
     slot->kept_until_usec = slot->kept ? MIN(slot->kept_until_usec, until_usec) : until_usec;
     slot->kept += amount;
-    if (ticket->state == TICKET_CLAIMING)
-        slot->promised += amount;
+    promise(slot, ticket, amount);
 }
 
 static void keep_pins(struct scheduler *scheduler, const struct ticket *ticket)
@@ -195,16 +195,31 @@ static void keep_pins(struct scheduler *scheduler, const struct ticket *ticket)
             buffer_append(&scheduler->kept_devices, &(struct kept_device){device, ticket->job->id},
                           sizeof(struct kept_device));
             keep_amount(slot, ticket, 1, 0);
-        } else if (ticket->state == TICKET_CLAIMING) {
-            slot->promised++;
+        } else if (ticket->is_senior) {
+            /* So that jobs with a better right have another to take when this one comes free. */
+            keep_amount(slot, ticket, 1, 0);
+        } else {
+            promise(slot, ticket, 1);
         }
     }
 }
 
-void pools_keep(struct scheduler *scheduler, const struct ticket *ticket, const struct obstacle *obstacle)
+static bool keeps_anything(const struct scheduler *scheduler, const struct ticket *ticket,
+                           const struct fit *fit)
 {
+    if (obstacle_is_lasting(&fit->obstacle))
+        return false;
+    if (ticket->state == TICKET_CLAIMING)
+        return true;
+    /* What it kept would stand idle until others had been served, or had tired of using what is theirs. */
+    return (!fit->is_shut_out || ticket->is_senior) && !guarantee_crowds_out(scheduler, ticket);
+}
+
+void pools_keep(struct scheduler *scheduler, const struct ticket *ticket, const struct fit *fit)
+{
+    const struct obstacle *obstacle = &fit->obstacle;
     const struct job *job = ticket->job;
-    if (obstacle_is_lasting(obstacle) || is_crowded_out(scheduler, ticket))
+    if (!keeps_anything(scheduler, ticket, fit))
         return;
 
     /* Held up by a limit of its own, it has no call on the pools beyond that. */
@@ -227,7 +242,8 @@ void pools_keep(struct scheduler *scheduler, const struct ticket *ticket, const 
     }
 }
 
-/* The pinned devices, and then the first free ones, listed in the machine's order. */
+/* The pinned devices, and then the first free ones, listed in the machine's order. One that a senior job has
+ * pinned goes only if there is no other. */
 void pools_place(const struct scheduler *scheduler, const struct request *request, struct buffer *devices)
 {
     uint64_t unplaced[RESOURCES_MAX] = {0};
@@ -236,33 +252,37 @@ void pools_place(const struct scheduler *scheduler, const struct request *reques
         unplaced[demand->resource] =
             minus(demand->amount, request_pinned(request, scheduler->machine, demand->resource));
 
-    MACHINE_FOREACH_DEVICE(device, scheduler->machine) {
-        if (strings_contain(&request->pins, device->id)) {
-            strings_add(devices, device->id);
-        } else if (unplaced[device->resource] > 0 && device_is_free(device) &&
-                   !device_kept_for(scheduler, device)) {
-            strings_add(devices, device->id);
-            unplaced[device->resource]--;
+    for (int takes_wanted = 0; takes_wanted <= (scheduler->seniors.size > 0); takes_wanted++)
+        MACHINE_FOREACH_DEVICE(device, scheduler->machine) {
+            if (strings_contain(&request->pins, device->id)) {
+                if (!takes_wanted)
+                    strings_add(devices, device->id);
+            } else if (unplaced[device->resource] > 0 && device_is_free(device) &&
+                       !device_kept_for(scheduler, device) &&
+                       seniors_want_device(scheduler, device->id) == takes_wanted) {
+                strings_add(devices, device->id);
+                unplaced[device->resource]--;
+            }
         }
-    }
 }
 
 static bool slot_exhausted_for(const struct scheduler *scheduler, const struct slot *slot, uint64_t least,
-                               uint64_t shortest_usec)
+                               const struct queue *queue)
 {
-    uint64_t room = minus(slot->limit, slot->used);
-
-    return least > 0 && room <= slot->kept && (room < least || !ends_in_time(scheduler, shortest_usec, slot));
+    /* When no job anywhere can start, it does not matter what each would keep. */
+    if (!queue->parent && minus(slot->limit, slot->used) < least)
+        return true;
+    return least > 0 && shuts_out(scheduler, slot, queue->shortest_usec);
 }
 
 bool pools_exhausted_for(const struct scheduler *scheduler, struct queue *queue)
 {
     for (struct pool *pool = &queue->maximum; pool; pool = pool->wider) {
-        if (slot_exhausted_for(scheduler, pool_slot(scheduler, pool, JOB_SLOT), 1, queue->shortest_usec))
+        if (slot_exhausted_for(scheduler, pool_slot(scheduler, pool, JOB_SLOT), 1, queue))
             return true;
         for (size_t i = 0; i < scheduler->n_resources; i++)
             if (slot_exhausted_for(scheduler, pool_slot(scheduler, pool, i), queue->maximum.slots[i].least,
-                                   queue->shortest_usec))
+                                   queue))
                 return true;
     }
     return false;

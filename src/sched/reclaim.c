@@ -10,7 +10,7 @@ struct shortfall {
     const struct pool *pool;
     size_t resource;
     uint64_t holder;           /* for a pinned device, the only job that will do; else 0 */
-    const struct queue *owner; /* whose guarantee gives the right to it */
+    const struct queue *owner; /* whose guarantee gives the right to it, or NULL */
     uint64_t missing;
     uint64_t found;
 };
@@ -44,64 +44,86 @@ static bool is_going(const struct scheduler *scheduler, const struct ticket *tic
            ticket->ends_usec <= scheduler->now_usec + scheduler->policy->grace_usec;
 }
 
-/* False if the claimant has no right to it. */
-static bool add_shortfall(const struct scheduler *scheduler, const struct ticket *claimant,
-                          struct shortfall shortfall, struct buffer *shortfalls)
+/* One that was cancelled with a longer grace can still be hurried. */
+static bool can_preempt(const struct scheduler *scheduler, const struct ticket *ticket)
 {
-    if (shortfall.missing == 0)
-        return true;
-    if (shortfall.resource == JOB_SLOT || shortfall.pool->kind == POOL_USER ||
-        shortfall.pool->kind == POOL_GUARANTEE)
-        return false;
-    shortfall.owner = guarantee_covering(scheduler, claimant, shortfall.resource);
-    buffer_append(shortfalls, &shortfall, sizeof shortfall);
-    return shortfall.owner != NULL;
+    return ticket->job->state == ALLOT_RUNNING &&
+           (ticket->state == TICKET_RUNNING || ticket->ends_usec > scheduler->now_usec);
 }
 
-static bool find_shortfalls(const struct scheduler *scheduler, const struct ticket *claimant,
-                            struct buffer *shortfalls)
+/* A claim goes before jobs that only wait, and a firm one before other claims, but only for what its
+ * guarantee gives it against other queues. */
+static uint64_t spoken_for(const struct pool *pool, const struct slot *slot, const struct ticket *claimant,
+                           const struct queue *owner)
 {
-    const struct job *job = claimant->job;
+    if (!owner || queue_contains(owner, pool->queue))
+        return MAX(slot->kept, slot->promised);
+    return claimant->claim_is_firm ? slot->promised_firmly : slot->promised;
+}
 
-    for (struct pool *pool = &claimant->account->pool; pool; pool = pool->wider)
-        NEEDS_FOREACH(need, &job->request.demands) {
-            const struct slot *slot = pool_slot(scheduler, pool, need.resource);
-            uint64_t wanted =
-                minus(slot->used + slot->promised + need.amount, *freed(scheduler, pool, need.resource));
-            struct shortfall shortfall = {pool, need.resource, .missing = minus(wanted, slot->limit)};
+static bool find_pin_shortfalls(const struct scheduler *scheduler, const struct ticket *claimant,
+                                struct buffer *shortfalls)
+{
+    const struct ticket *first = scheduler->claimants;
 
-            if (pool_limits_job(scheduler, pool, job, need.resource) &&
-                !add_shortfall(scheduler, claimant, shortfall, shortfalls))
-                return false;
-        }
-
-    STRINGS_FOREACH(id, &job->request.pins) {
+    STRINGS_FOREACH(id, &claimant->job->request.pins) {
         const struct device *device = machine_device(scheduler->machine, id);
         const struct ticket *holder = scheduler->running;
 
-        if (!device || !device_in_service(device))
+        /* A claimant ahead of this one takes the first device to come free, which might be this. */
+        if (!device || !device_in_service(device) ||
+            (first && first != claimant && (first->claim_is_firm || !claimant->claim_is_firm)))
             return false;
-        for (const struct ticket *other = scheduler->claimants; other && other != claimant;
-             other = other->next)
-            if (strings_contain(&other->job->request.pins, id))
-                return false;
         while (holder && holder->job->id != device->holder)
             holder = holder->next;
 
         struct shortfall shortfall = {&scheduler->root->maximum, device->resource, device->holder,
-                                      .missing = device->holder && !(holder && is_going(scheduler, holder))};
-        if (!add_shortfall(scheduler, claimant, shortfall, shortfalls))
+                                      guarantee_covering(scheduler, claimant, device->resource),
+                                      .missing = 1};
+        if (!shortfall.owner && claimant->state != TICKET_CLAIMING)
             return false;
+        if (device->holder && !(holder && is_going(scheduler, holder)))
+            buffer_append(shortfalls, &shortfall, sizeof shortfall);
     }
     return true;
+}
+
+/* False if it lacks something that it has no right to. What it has a right to is listed even if none is
+ * missing, since those who borrow that must also give a firm claim what no queue owns. */
+static bool find_shortfalls(const struct scheduler *scheduler, const struct ticket *claimant,
+                            struct buffer *shortfalls)
+{
+    NEEDS_FOREACH(need, &claimant->job->request.demands) {
+        const struct queue *owner =
+            need.resource == JOB_SLOT ? NULL : guarantee_covering(scheduler, claimant, need.resource);
+
+        for (struct pool *pool = &claimant->account->pool; pool; pool = pool->wider) {
+            const struct slot *slot = pool_slot(scheduler, pool, need.resource);
+            bool is_shared = pool->kind == POOL_MAXIMUM || pool->kind == POOL_MACHINE;
+            /* A new claim does not pass a job of its own queue that is waiting for room in the guarantee. */
+            if (!pool_limits_job(scheduler, pool, claimant->job, need.resource) &&
+                (slot->kept == 0 || claimant->state == TICKET_CLAIMING))
+                continue;
+
+            uint64_t wanted = slot->used + spoken_for(pool, slot, claimant, owner) + need.amount;
+            struct shortfall shortfall = {
+                pool, need.resource, .owner = owner,
+                .missing = minus(minus(wanted, *freed(scheduler, pool, need.resource)), slot->limit)};
+            if (shortfall.missing > 0 && (!is_shared || (!owner && !claimant->claim_is_firm)))
+                return false;
+            if (shortfall.missing > 0 || (owner && pool->kind == POOL_MACHINE))
+                buffer_append(shortfalls, &shortfall, sizeof shortfall);
+        }
+    }
+    return find_pin_shortfalls(scheduler, claimant, shortfalls);
 }
 
 /* Its queue, and each above that up to where it meets the owner's line, holds more than its guarantee. */
 static bool is_borrowing(const struct scheduler *scheduler, const struct ticket *ticket,
                          const struct shortfall *shortfall)
 {
-    if (queue_contains(shortfall->owner, ticket->account->queue) ||
-        pool_share_of(scheduler, shortfall->pool, ticket, shortfall->resource) == 0)
+    if (!shortfall->owner || queue_contains(shortfall->owner, ticket->account->queue) ||
+        request_amount(&(struct request){ticket->demands}, shortfall->resource) == 0)
         return false;
 
     for (struct queue *queue = ticket->account->queue; !queue_contains(queue, shortfall->owner);
@@ -114,18 +136,29 @@ static bool is_borrowing(const struct scheduler *scheduler, const struct ticket 
     return true;
 }
 
+static bool lacks_something_unowned(const struct buffer *shortfalls)
+{
+    VECTOR_FOREACH(const struct shortfall, shortfall, shortfalls)
+        if (!shortfall->owner)
+            return true;
+    return false;
+}
+
 /* Youngest first, each taken as gone, so that a queue offers no more jobs than take it past its guarantee. */
 static void list_borrowers(const struct scheduler *scheduler, const struct buffer *shortfalls,
                            struct buffer *borrowers)
 {
+    bool any_will_do = lacks_something_unowned(shortfalls);
+
     for (struct ticket *ticket = scheduler->running ? scheduler->running->prev : NULL; ticket;
          ticket = ticket == scheduler->running ? NULL : ticket->prev) {
-        if (ticket->state != TICKET_RUNNING || ticket->job->state != ALLOT_RUNNING || ticket->job->no_borrow)
+        if (is_going(scheduler, ticket) || ticket->job->no_borrow)
             continue;
         VECTOR_FOREACH(const struct shortfall, shortfall, shortfalls)
-            if (pool_contains(shortfall->pool, ticket) && is_borrowing(scheduler, ticket, shortfall)) {
+            if ((shortfall->missing > 0 || any_will_do) && is_borrowing(scheduler, ticket, shortfall)) {
                 take_as_gone(scheduler, ticket);
-                buffer_append(borrowers, &ticket, sizeof(struct ticket *));
+                if (can_preempt(scheduler, ticket))
+                    buffer_append(borrowers, &ticket, sizeof(struct ticket *));
                 break;
             }
     }
@@ -152,7 +185,7 @@ static struct ticket **most_helpful(const struct scheduler *scheduler, const str
         double help = 0;
 
         VECTOR_FOREACH(const struct shortfall, shortfall, shortfalls)
-            if (*candidate)
+            if (*candidate && shortfall->missing > 0)
                 help += (double)MIN(relief(scheduler, *candidate, shortfall),
                                     minus(shortfall->missing, shortfall->found)) /
                         (double)shortfall->missing;
@@ -179,6 +212,14 @@ static bool tally(const struct scheduler *scheduler, const struct ticket *ticket
     return is_covered;
 }
 
+static bool lacks_nothing(const struct buffer *shortfalls)
+{
+    VECTOR_FOREACH(const struct shortfall, shortfall, shortfalls)
+        if (shortfall->missing > 0)
+            return false;
+    return true;
+}
+
 bool reclaim_plan(struct scheduler *scheduler, const struct ticket *claimant, struct buffer *victims)
 {
     auto_buffer struct buffer shortfalls = {0}, borrowers = {0}, chosen = {0};
@@ -189,10 +230,14 @@ bool reclaim_plan(struct scheduler *scheduler, const struct ticket *claimant, st
          ticket = ticket->next_ending)
         if (is_going(scheduler, ticket))
             take_as_gone(scheduler, ticket);
-    if (claimant->absent || !find_shortfalls(scheduler, claimant, &shortfalls))
+    if (claimant->absent || (claimant->job->no_borrow && !claimant->claim_is_firm) ||
+        !find_shortfalls(scheduler, claimant, &shortfalls))
         return false;
-    if (shortfalls.size == 0)
+    if (lacks_nothing(&shortfalls))
         return true;
+    /* Jobs that each own one resource and borrow another could otherwise preempt each other in a ring. */
+    if (claimant->job->preemptions > 0 && guarantee_leaves_uncovered(scheduler, claimant))
+        return false;
 
     list_borrowers(scheduler, &shortfalls, &borrowers);
     for (bool is_covered = false; !is_covered;) {

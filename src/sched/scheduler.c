@@ -61,6 +61,7 @@ void scheduler_enqueue(struct scheduler *scheduler, struct ticket *ticket)
 {
     find_account(scheduler, ticket);
     ticket->state = TICKET_WAITING;
+    scheduler->newest_id = MAX(scheduler->newest_id, ticket->job->id);
     count_waiting(ticket, 1);
     lanes_add(scheduler, ticket);
 }
@@ -68,8 +69,12 @@ void scheduler_enqueue(struct scheduler *scheduler, struct ticket *ticket)
 void ticket_set_claiming(struct scheduler *scheduler, struct ticket *ticket, bool claiming)
 {
     if (claiming) {
+        struct ticket *after = ticket->claim_is_firm ? scheduler->claimants : NULL;
+
+        while (after && after->claim_is_firm)
+            after = after->next;
         lanes_remove(scheduler, ticket);
-        DL_APPEND(scheduler->claimants, ticket);
+        DL_PREPEND_ELEM(scheduler->claimants, after, ticket);
     } else {
         DL_DELETE(scheduler->claimants, ticket);
         lanes_add(scheduler, ticket);
@@ -82,8 +87,11 @@ void scheduler_start(struct scheduler *scheduler, struct ticket *ticket, const s
 {
     const struct job *job = ticket->job;
     uint64_t leaves_by_usec = ticket->state == TICKET_LEAVING ? ticket->ends_usec : USEC_NEVER;
+    bool has_waited = ticket->state == TICKET_WAITING || ticket->state == TICKET_CLAIMING;
 
     scheduler_remove(scheduler, ticket, now_usec);
+    if (has_waited)
+        seniors_count_start(scheduler);
     find_account(scheduler, ticket);
     ticket->state = TICKET_RUNNING;
     ticket->started_usec = job->started_usec ?: now_usec;

@@ -13,8 +13,9 @@ struct slot {
     uint64_t limit;
     uint64_t nominal; /* the limit with every device in service */
     uint64_t used;
-    bool is_named;  /* a guarantee says something of it */
-    uint64_t least; /* of a queue's maximum: no more than any of its waiting jobs needs */
+    uint64_t protected; /* of a guarantee: in use within its children's */
+    bool is_named;      /* a guarantee says something of it */
+    uint64_t least;     /* of a queue's maximum: no more than any of its waiting jobs needs */
 
     /* These belong to one pass, and read as zero in any other. */
     uint64_t pass;
@@ -22,7 +23,9 @@ struct slot {
     uint64_t kept_for;
     uint64_t kept_until_usec; /* they cannot start before this, as far as time limits tell */
     uint64_t promised;        /* the part of `kept` that is for claimants */
-    uint64_t claimed;         /* of a guarantee: spoken for by earlier jobs */
+    uint64_t promised_firmly;
+    uint64_t claimed; /* of a guarantee: spoken for by earlier jobs */
+    uint64_t awaited; /* of a guarantee: wanted by earlier jobs of this very queue that must borrow */
 
     /* And this to one attempt at reclaiming. */
     uint64_t trial;
@@ -101,8 +104,9 @@ struct obstacle {
 /* The waiting jobs of one account that ask for just the same. Only its first is ever examined. */
 struct lane {
     struct buffer key;
-    struct ticket *tickets; /* in order of id; never empty */
-    uint64_t pass;          /* the last that tried it */
+    struct ticket *tickets;  /* in order of id; never empty */
+    uint64_t pass;           /* the last that tried it */
+    uint64_t guarantee_pass; /* and the last that counted it against the guarantees */
     struct obstacle obstacle;
     struct lane *prev, *next;
     UT_hash_handle hh;
@@ -118,18 +122,20 @@ struct scheduler {
     const struct machine *machine;
     size_t n_resources; /* that the pools have slots for */
     struct supply supply[RESOURCES_MAX];
-    uint64_t protected[RESOURCES_MAX]; /* in use within the guarantees of queues that hold jobs */
-
     bool is_guaranteed[RESOURCES_MAX]; /* some queue has a guarantee of it */
 
     struct queue *root;
-    struct queue *leaves; /* by label */
-    struct buffer queues; /* of struct queue *, each before its children */
-    struct lane *lanes;   /* by key */
-    struct ticket *claimants;
-    struct ticket *running; /* oldest first */
-    struct ticket *ending;  /* those whose end is known, soonest first */
-    uint64_t n_timed;       /* waiting jobs that have a time limit */
+    struct queue *leaves;     /* by label */
+    struct buffer queues;     /* of struct queue *, each before its children */
+    struct lane *lanes;       /* by key */
+    struct ticket *claimants; /* the firm ones first */
+    struct ticket *running;   /* oldest first */
+    struct ticket *ending;    /* those whose end is known, soonest first */
+    uint64_t n_timed;         /* waiting jobs that have a time limit */
+
+    struct buffer seniors; /* of struct ticket *, in the order that they became so */
+    uint64_t starts_this_round;
+    uint64_t newest_id, newest_id_before_round;
 
     uint64_t now_usec;
     uint64_t pass;
@@ -170,7 +176,8 @@ static inline struct slot *pool_slot(const struct scheduler *scheduler, struct p
 
     if (slot->pass != scheduler->pass) {
         slot->pass = scheduler->pass;
-        slot->kept = slot->kept_for = slot->kept_until_usec = slot->promised = slot->claimed = 0;
+        slot->kept = slot->kept_for = slot->kept_until_usec = 0;
+        slot->promised = slot->promised_firmly = slot->claimed = slot->awaited = 0;
     }
     return slot;
 }
@@ -213,6 +220,8 @@ struct fit {
     struct obstacle obstacle;
     uint64_t passed_job;
     uint64_t must_end_usec;
+    bool is_shut_out; /* all that is free of something that it needs is kept for others, and it cannot
+                         backfill */
 };
 
 /* For a new job; or, with a running one's ticket, for `request` on top of what it has. */
@@ -224,7 +233,7 @@ bool pool_limits_job(const struct scheduler *scheduler, const struct pool *pool,
 uint64_t pool_share_of(const struct scheduler *scheduler, const struct pool *pool,
                        const struct ticket *ticket, size_t resource);
 /* Keeps what a blocked job needs from the jobs after it. */
-void pools_keep(struct scheduler *scheduler, const struct ticket *ticket, const struct obstacle *obstacle);
+void pools_keep(struct scheduler *scheduler, const struct ticket *ticket, const struct fit *fit);
 void pools_place(const struct scheduler *scheduler, const struct request *request, struct buffer *devices);
 /* Whether nothing that waits in the queue could start, or would have anything left to keep. */
 bool pools_exhausted_for(const struct scheduler *scheduler, struct queue *queue);
@@ -234,15 +243,26 @@ bool pools_exhausted_for(const struct scheduler *scheduler, struct queue *queue)
  * NULL. */
 struct queue *guarantee_covering(const struct scheduler *scheduler, const struct ticket *ticket,
                                  size_t resource);
+/* Whether it needs something that other queues are guaranteed, and that no guarantee covers it for. */
+bool guarantee_leaves_uncovered(const struct scheduler *scheduler, const struct ticket *ticket);
+/* Whether its own queue's guarantee covers all that it needs of what is guaranteed to anyone. */
+bool guarantee_is_firm(const struct scheduler *scheduler, const struct ticket *ticket);
+/* Whether it cannot fit beside what other queues hold within their guarantees. */
+bool guarantee_crowds_out(const struct scheduler *scheduler, const struct ticket *ticket);
 bool guarantee_could_cover_any(const struct scheduler *scheduler, struct queue *leaf);
 /* Counts the job against its queues' guarantees for the jobs after it. */
 void guarantee_claim(const struct scheduler *scheduler, const struct ticket *ticket);
-/* Whether a job that must borrow holds back the later jobs of its queue that need not. */
-bool guarantee_awaited_by(const struct scheduler *scheduler, const struct ticket *ticket);
+/* Counts a job that must borrow against the later jobs of its queue, if it should hold them back. */
+void guarantee_await(const struct scheduler *scheduler, const struct ticket *ticket);
 
 /* reclaim.c */
 /* Whether the job can start once the leaving jobs and these victims, which it appends, have gone. */
 bool reclaim_plan(struct scheduler *scheduler, const struct ticket *ticket, struct buffer *victims);
+
+/* seniors.c */
+void seniors_count_start(struct scheduler *scheduler);
+void seniors_remove(struct scheduler *scheduler, struct ticket *ticket);
+bool seniors_want_device(const struct scheduler *scheduler, const char *id);
 
 /* pass.c */
 /* Leaves every lane with its obstacle, and every pool with what is kept, and changes nothing else. */

@@ -70,6 +70,7 @@ void scheduler_free(struct scheduler *scheduler)
         free(queue);
     }
     buffer_clear(&scheduler->queues);
+    buffer_clear(&scheduler->seniors);
     buffer_clear(&scheduler->kept_devices);
     free(scheduler);
 }
@@ -190,16 +191,18 @@ void tree_charge(struct scheduler *scheduler, const struct ticket *ticket, bool 
         account->usage = (struct usage){recent_share(scheduler, account, now_usec), now_usec};
 
     NEEDS_FOREACH(need, &ticket->demands) {
-        const struct slot *owned = pool_slot(scheduler, &leaf->guarantee, need.resource);
-        uint64_t change = adds ? need.amount : -need.amount, was_protected = MIN(owned->used, owned->limit);
+        uint64_t change = adds ? need.amount : -need.amount;
 
         pool_slot(scheduler, &account->pool, need.resource)->used += change;
         for (struct queue *queue = leaf; queue; queue = queue->parent) {
-            pool_slot(scheduler, &queue->guarantee, need.resource)->used += change;
+            struct slot *owned = pool_slot(scheduler, &queue->guarantee, need.resource);
+
+            if (queue->parent)
+                pool_slot(scheduler, &queue->parent->guarantee, need.resource)->protected +=
+                    MIN(owned->used + change, owned->limit) - MIN(owned->used, owned->limit);
+            owned->used += change;
             pool_slot(scheduler, &queue->maximum, need.resource)->used += change;
         }
-        if (need.resource != JOB_SLOT)
-            scheduler->protected[need.resource] += MIN(owned->used, owned->limit) - was_protected;
     }
     tree_rerank(scheduler, leaf);
 }

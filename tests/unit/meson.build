@@ -3,3 +3,18 @@ cmocka = dependency('cmocka')
 foreach name : ['bytes', 'quantities']
   test(name, executable('test-' + name, name + '.c', dependencies: [policy, protocol, jansson, cmocka]))
 endforeach
+
+world = declare_dependency(
+  dependencies: [policy, cmocka],
+  link_with: static_library('world', 'world.c', dependencies: [policy, cmocka]))
+
+foreach name : ['admission', 'capacity', 'order', 'reclaim', 'waiting']
+  test(name, executable('test-' + name, name + '.c', dependencies: world))
+endforeach
+
+test('properties',
+  executable('test-properties',
+    'random/check_idle.c', 'random/check_limits.c', 'random/check_reclaim.c', 'random/facts.c', 'random/generate.c',
+    'random/properties.c', 'random/trial.c',
+    dependencies: world),
+  timeout: 0)

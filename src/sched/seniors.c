@@ -1,0 +1,55 @@
+/*
+ * Shares, priorities and recent use can each put a job last for ever. So after each round of starts, the
+ * oldest job that waited through all of it becomes senior: it goes before the others with the same rights.
+ */
+#include "sched/state.h"
+
+#include <sys/param.h>
+
+#define ROUND_STARTS 256
+
+static void promote_oldest(struct scheduler *scheduler)
+{
+    struct ticket *oldest = NULL;
+
+    for (const struct lane *lane = scheduler->lanes; lane; lane = lane->hh.next)
+        if (!lane->tickets->is_senior && (!oldest || lane->tickets->job->id < oldest->job->id))
+            oldest = lane->tickets;
+    if (oldest && oldest->job->id <= scheduler->newest_id_before_round) {
+        oldest->is_senior = true;
+        buffer_append(&scheduler->seniors, &oldest, sizeof(struct ticket *));
+    }
+}
+
+void seniors_count_start(struct scheduler *scheduler)
+{
+    /* A longer round pays for a longer search. */
+    if (++scheduler->starts_this_round < MAX(ROUND_STARTS, HASH_COUNT(scheduler->lanes)))
+        return;
+
+    promote_oldest(scheduler);
+    scheduler->starts_this_round = 0;
+    scheduler->newest_id_before_round = scheduler->newest_id;
+}
+
+void seniors_remove(struct scheduler *scheduler, struct ticket *ticket)
+{
+    if (!ticket->is_senior)
+        return;
+
+    struct buffer others = {0};
+    VECTOR_FOREACH(struct ticket *, senior, &scheduler->seniors)
+        if (*senior != ticket)
+            buffer_append(&others, senior, sizeof(struct ticket *));
+    buffer_clear(&scheduler->seniors);
+    scheduler->seniors = others;
+    ticket->is_senior = false;
+}
+
+bool seniors_want_device(const struct scheduler *scheduler, const char *id)
+{
+    VECTOR_FOREACH(struct ticket *const, senior, &scheduler->seniors)
+        if (strings_contain(&(*senior)->job->request.pins, id))
+            return true;
+    return false;
+}
