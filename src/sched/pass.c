@@ -28,8 +28,10 @@ static void decide_reclaim(const struct pass *pass, struct ticket *ticket)
 
     pass->decision->kind = DECIDE_RECLAIM;
     pass->decision->ticket = ticket;
-    VECTOR_FOREACH(struct ticket *, victim, &pass->decision->victims)
+    VECTOR_FOREACH(struct ticket *, victim, &pass->decision->victims) {
+        (*victim)->is_preempted = true;
         scheduler_mark_leaving(scheduler, *victim, scheduler->now_usec + scheduler->policy->grace_usec);
+    }
 }
 
 static bool try_claimants(const struct pass *pass)

@@ -32,7 +32,7 @@ static void set_end(struct scheduler *scheduler, struct ticket *ticket, uint64_t
     DL_APPEND_ELEM2(scheduler->ending, before, ticket, prev_ending, next_ending);
 }
 
-void scheduler_remove(struct scheduler *scheduler, struct ticket *ticket, uint64_t now_usec)
+static void take_out(struct scheduler *scheduler, struct ticket *ticket, uint64_t now_usec)
 {
     if (ticket->state == TICKET_CLAIMING)
         DL_DELETE(scheduler->claimants, ticket);
@@ -48,6 +48,14 @@ void scheduler_remove(struct scheduler *scheduler, struct ticket *ticket, uint64
         buffer_clear(&ticket->demands);
     }
     ticket->state = TICKET_OUT;
+}
+
+void scheduler_remove(struct scheduler *scheduler, struct ticket *ticket, uint64_t now_usec)
+{
+    if ((ticket->state == TICKET_RUNNING || ticket->state == TICKET_LEAVING) && !ticket->is_preempted)
+        tree_note_run(ticket, now_usec);
+    ticket->is_preempted = false;
+    take_out(scheduler, ticket, now_usec);
 }
 
 static void find_account(struct scheduler *scheduler, struct ticket *ticket)
@@ -89,7 +97,7 @@ void scheduler_start(struct scheduler *scheduler, struct ticket *ticket, const s
     uint64_t leaves_by_usec = ticket->state == TICKET_LEAVING ? ticket->ends_usec : USEC_NEVER;
     bool has_waited = ticket->state == TICKET_WAITING || ticket->state == TICKET_CLAIMING;
 
-    scheduler_remove(scheduler, ticket, now_usec);
+    take_out(scheduler, ticket, now_usec);
     if (has_waited)
         seniors_count_start(scheduler);
     find_account(scheduler, ticket);

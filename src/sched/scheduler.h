@@ -29,8 +29,9 @@ struct ticket {
     enum ticket_state state;
     struct account *account;
     struct lane *lane;
-    bool is_senior;        /* it has been passed so often that it now goes first */
-    bool claim_is_firm;    /* it borrows nothing, not even from its queue's siblings */
+    bool is_senior;     /* it has been passed so often that it now goes first */
+    bool claim_is_firm; /* it borrows nothing, not even from its queue's siblings */
+    bool is_preempted;
     struct buffer demands; /* what its queue is charged while it runs */
     uint64_t started_usec;
     uint64_t ends_usec; /* USEC_NEVER if unknown */

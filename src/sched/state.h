@@ -58,8 +58,9 @@ struct queue {
     size_t rank;
     struct pool guarantee, maximum;
 
-    double share;    /* its dominant share of the machine, over its guarantee's */
-    uint64_t oldest; /* the id of the first job that waits in it or below, or UINT64_MAX */
+    double share;            /* its dominant share of the machine, over its guarantee's, times `slowness` */
+    double typical_run_usec; /* a moving average over its jobs that have ended by themselves */
+    uint64_t oldest;         /* the id of the first job that waits in it or below, or UINT64_MAX */
     uint64_t n_waiting;
     uint64_t shortest_usec; /* no more than any of its waiting jobs' time limits */
     bool summary_is_stale;
@@ -195,6 +196,8 @@ static inline bool queue_has_lanes(const struct queue *queue)
 /* tree.c */
 struct account *tree_account(struct scheduler *scheduler, const char *queue, uid_t uid);
 void tree_charge(struct scheduler *scheduler, const struct ticket *ticket, bool adds, uint64_t now_usec);
+/* For a job that is ending by itself, before it is taken off its queue's charge. */
+void tree_note_run(const struct ticket *ticket, uint64_t now_usec);
 /* After a change to what a queue uses or what waits in it. */
 void tree_rerank(const struct scheduler *scheduler, struct queue *queue);
 bool queue_contains(const struct queue *queue, const struct queue *inner);

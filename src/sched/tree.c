@@ -8,6 +8,10 @@
 /* The weight of a queue with no guarantee: it borrows first while it holds nothing, and last after that. */
 #define TOKEN_GUARANTEE 1e-9
 
+/* Jobs up to this long all count as quick. */
+#define QUICK_RUN_USEC (3600.0 * USEC_PER_SEC)
+#define RUNS_AVERAGED 20
+
 static struct queue *add_queue(struct scheduler *scheduler, struct queue *parent,
                                const struct queue_spec *spec)
 {
@@ -164,12 +168,27 @@ static void move_to_rank(struct queue *queue, size_t rank)
     queue->rank = rank;
 }
 
+void tree_note_run(const struct ticket *ticket, uint64_t now_usec)
+{
+    double ran_usec = (double)usec_between(ticket->started_usec, now_usec);
+
+    for (struct queue *queue = ticket->account->queue; queue; queue = queue->parent)
+        queue->typical_run_usec += (ran_usec - queue->typical_run_usec) / RUNS_AVERAGED;
+}
+
+/* What is lent to long jobs is gone for days, while short ones pile up behind them. The square root keeps the
+ * handicap mild: a queue of day-long jobs still borrows a fifth of what it otherwise would. */
+static double slowness(const struct queue *queue)
+{
+    return sqrt(fmax(queue->typical_run_usec / QUICK_RUN_USEC, 1));
+}
+
 void tree_rerank(const struct scheduler *scheduler, struct queue *queue)
 {
     for (; queue->parent; queue = queue->parent) {
         struct queue **siblings = queue->parent->children;
 
-        queue->share = dominant_share(scheduler, &queue->guarantee, false) /
+        queue->share = slowness(queue) * dominant_share(scheduler, &queue->guarantee, false) /
                        fmax(dominant_share(scheduler, &queue->guarantee, true), TOKEN_GUARANTEE);
         queue->oldest = queue->lanes ? queue->lanes->tickets->job->id : UINT64_MAX;
         for (size_t i = 0; i < queue->n_children && queue->children[i]->oldest != UINT64_MAX; i++)

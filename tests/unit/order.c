@@ -50,6 +50,24 @@ static void the_dominant_resource_sets_a_queues_share(void **state)
     assert_decides(world, "4");
 }
 
+static void a_queue_of_long_jobs_borrows_after_one_of_short_jobs(void **state)
+{
+    auto_world struct world *world = world_new(3, 0);
+
+    add_queue(world, "long", "gpu=1", NULL);
+    add_queue(world, "short", "gpu=1", NULL);
+    run(world, "long", .gpu = 1);
+    world->now_usec += SECONDS(100 * 3600);
+    scheduler_mark_leaving(world->scheduler, &job_with_id(world, 1)->ticket, world->now_usec);
+    finish(world, 1);
+
+    run(world, "long", .gpu = 1);
+    run(world, "short", .gpu = 1);
+    submit(world, "long", .gpu = 1);
+    submit(world, "short", .gpu = 1);
+    assert_decides(world, "5");
+}
+
 static void priority_counts_only_in_a_priority_queue(void **state)
 {
     for (int has_priorities = 0; has_priorities <= 1; has_priorities++) {
@@ -164,6 +182,7 @@ int main(void)
         cmocka_unit_test(a_parents_guarantee_goes_to_its_children_first),
         cmocka_unit_test(what_is_idle_is_lent_in_proportion_to_guarantees),
         cmocka_unit_test(the_dominant_resource_sets_a_queues_share),
+        cmocka_unit_test(a_queue_of_long_jobs_borrows_after_one_of_short_jobs),
         cmocka_unit_test(priority_counts_only_in_a_priority_queue),
         cmocka_unit_test(fair_order_takes_users_in_turn),
         cmocka_unit_test(fair_order_remembers_use_and_slowly_forgets_it),
