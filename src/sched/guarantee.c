@@ -114,10 +114,24 @@ static bool holds_back_later_jobs(const struct scheduler *scheduler, const struc
     return true;
 }
 
+/* Its own queue's guarantee is open to later jobs that fit beside it. Those above are not, or their jobs
+ * could fill a maximum in between for ever. */
+static void claim_for_senior(const struct scheduler *scheduler, const struct ticket *ticket)
+{
+    struct queue *leaf = ticket->account->queue;
+
+    VECTOR_FOREACH(const struct demand, need, &ticket->job->request.demands)
+        for (struct queue *queue = leaf; queue->parent; queue = queue->parent) {
+            struct slot *slot = pool_slot(scheduler, &queue->guarantee, need->resource);
+
+            slot->claimed += queue == leaf ? need->amount : slot->limit;
+        }
+}
+
 void guarantee_await(const struct scheduler *scheduler, const struct ticket *ticket)
 {
     if (ticket->is_senior && !guarantee_crowds_out(scheduler, ticket))
-        guarantee_claim(scheduler, ticket);
+        claim_for_senior(scheduler, ticket);
     else if (holds_back_later_jobs(scheduler, ticket))
         VECTOR_FOREACH(const struct demand, need, &ticket->job->request.demands)
             pool_slot(scheduler, &ticket->account->queue->guarantee, need->resource)->awaited += need->amount;

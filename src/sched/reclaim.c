@@ -183,9 +183,11 @@ static struct ticket **most_helpful(const struct scheduler *scheduler, const str
 
     VECTOR_FOREACH(struct ticket *, candidate, borrowers) {
         double help = 0;
+        if (!*candidate)
+            continue;
 
         VECTOR_FOREACH(const struct shortfall, shortfall, shortfalls)
-            if (*candidate && shortfall->missing > 0)
+            if (shortfall->missing > 0)
                 help += (double)MIN(relief(scheduler, *candidate, shortfall),
                                     minus(shortfall->missing, shortfall->found)) /
                         (double)shortfall->missing;

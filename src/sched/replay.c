@@ -149,7 +149,7 @@ void replay_run(const struct replay *replay)
             break;
 
         world.now_usec = MAX(usec, world.now_usec);
-        while (next_stop_usec(&world) <= world.now_usec) {
+        while (world.stops.data && next_stop_usec(&world) <= world.now_usec) {
             struct stop stop = take_next_stop(&world);
             if (stop.job->stops_usec == stop.usec)
                 leave(&world, stop.job);

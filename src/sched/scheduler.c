@@ -69,7 +69,7 @@ void scheduler_enqueue(struct scheduler *scheduler, struct ticket *ticket)
 {
     find_account(scheduler, ticket);
     ticket->state = TICKET_WAITING;
-    scheduler->newest_id = MAX(scheduler->newest_id, ticket->job->id);
+    ticket->arrival = ++scheduler->n_arrivals;
     count_waiting(ticket, 1);
     lanes_add(scheduler, ticket);
 }

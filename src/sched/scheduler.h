@@ -29,6 +29,7 @@ struct ticket {
     enum ticket_state state;
     struct account *account;
     struct lane *lane;
+    uint64_t arrival;   /* counts up; a job that is preempted arrives again */
     bool is_senior;     /* it has been passed so often that it now goes first */
     bool claim_is_firm; /* it borrows nothing, not even from its queue's siblings */
     bool is_preempted;

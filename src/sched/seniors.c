@@ -1,6 +1,7 @@
 /*
- * Shares, priorities and recent use can each put a job last for ever. So after each round of starts, the
- * oldest job that waited through all of it becomes senior: it goes before the others with the same rights.
+ * Shares, priorities and recent use can each put a job last for ever. So after each round of starts, the job
+ * that has waited longest, if it waited through all of it, becomes senior: it goes before the others with the
+ * same rights.
  */
 #include "sched/state.h"
 
@@ -13,9 +14,9 @@ static void promote_oldest(struct scheduler *scheduler)
     struct ticket *oldest = NULL;
 
     for (const struct lane *lane = scheduler->lanes; lane; lane = lane->hh.next)
-        if (!lane->tickets->is_senior && (!oldest || lane->tickets->job->id < oldest->job->id))
+        if (!lane->tickets->is_senior && (!oldest || lane->tickets->arrival < oldest->arrival))
             oldest = lane->tickets;
-    if (oldest && oldest->job->id <= scheduler->newest_id_before_round) {
+    if (oldest && oldest->arrival <= scheduler->n_arrivals_before_round) {
         oldest->is_senior = true;
         buffer_append(&scheduler->seniors, &oldest, sizeof(struct ticket *));
     }
@@ -29,7 +30,7 @@ void seniors_count_start(struct scheduler *scheduler)
 
     promote_oldest(scheduler);
     scheduler->starts_this_round = 0;
-    scheduler->newest_id_before_round = scheduler->newest_id;
+    scheduler->n_arrivals_before_round = scheduler->n_arrivals;
 }
 
 void seniors_remove(struct scheduler *scheduler, struct ticket *ticket)

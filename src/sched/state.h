@@ -136,7 +136,7 @@ struct scheduler {
 
     struct buffer seniors; /* of struct ticket *, in the order that they became so */
     uint64_t starts_this_round;
-    uint64_t newest_id, newest_id_before_round;
+    uint64_t n_arrivals, n_arrivals_before_round;
 
     uint64_t now_usec;
     uint64_t pass;

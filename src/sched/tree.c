@@ -1,5 +1,6 @@
 /* The queues and their users: what each holds, and which of its siblings is the most deserving. */
 #include "base/alloc.h"
+#include "base/cleanup.h"
 #include "sched/state.h"
 
 #include <math.h>
@@ -28,10 +29,6 @@ static struct queue *add_queue(struct scheduler *scheduler, struct queue *parent
         queue->rank = parent->n_children++;
         parent->children[queue->rank] = queue;
     }
-    if (parent && !spec->has_children) {
-        const char *label = queue_spec_label(spec);
-        HASH_ADD_KEYPTR(hh, scheduler->leaves, label, strlen(label), queue);
-    }
     return queue;
 }
 
@@ -46,6 +43,9 @@ struct scheduler *scheduler_new(const struct policy *policy, const struct machin
             last = last->parent;
         last = add_queue(scheduler, last, *spec);
         scheduler->root = scheduler->root ?: last;
+        if (last->parent && !last->spec->has_children)
+            HASH_ADD_KEYPTR(hh, scheduler->leaves, queue_spec_label(last->spec),
+                            strlen(queue_spec_label(last->spec)), last);
     }
     capacity_refresh(scheduler);
     return scheduler;
@@ -87,18 +87,29 @@ static struct queue *find_leaf(const struct scheduler *scheduler, const char *la
     return queue;
 }
 
+static struct queue *add_draining_queue(struct scheduler *scheduler, const char *label)
+{
+    bool is_taken = false;
+
+    /* By a queue that has gained children since these jobs joined it. */
+    POLICY_FOREACH_QUEUE(spec, scheduler->policy)
+        is_taken |= strcmp(queue_spec_label(*spec), label) == 0;
+
+    auto_free char *name = must_format("%s%s", label, is_taken ? " (former)" : "");
+    struct queue_spec *spec = queue_spec_new((struct queue_spec *)scheduler->root->spec, name);
+    struct queue *queue = add_queue(scheduler, scheduler->root, spec);
+
+    queue->own_spec = spec;
+    HASH_ADD_KEYPTR(hh, scheduler->leaves, queue_spec_label(spec), strlen(label), queue);
+    capacity_resize(scheduler);
+    return queue;
+}
+
 struct account *tree_account(struct scheduler *scheduler, const char *label, uid_t uid)
 {
-    struct queue *queue = find_leaf(scheduler, label);
+    struct queue *queue = find_leaf(scheduler, label) ?: add_draining_queue(scheduler, label);
     struct account *account;
 
-    if (!queue) {
-        struct queue_spec *spec = queue_spec_new((struct queue_spec *)scheduler->root->spec, label);
-
-        queue = add_queue(scheduler, scheduler->root, spec);
-        queue->own_spec = spec;
-        capacity_resize(scheduler);
-    }
     HASH_FIND(hh, queue->accounts, &uid, sizeof uid, account);
     if (!account) {
         account = must_calloc(1, sizeof *account);

@@ -144,6 +144,24 @@ static void a_queue_that_is_gone_still_runs_its_jobs(void **state)
     run(world, "removed", .gpu = 4);
 }
 
+static void list_path(const struct queue_status *status, void *paths)
+{
+    buffer_printf(paths, "%s;", status->spec->path);
+}
+
+static void a_queue_that_gained_children_drains_under_a_path_of_its_own(void **state)
+{
+    auto_world struct world *world = world_new(4, 0);
+    auto_buffer struct buffer paths = {0};
+
+    add_queue(world, "a", NULL, NULL);
+    add_queue(world, "a.x", NULL, NULL);
+    run(world, "a", .gpu = 1);
+    run(world, "a", .gpu = 1);
+    scheduler_visit_queues(world->scheduler, list_path, &paths);
+    assert_string_equal(buffer_text(&paths), "root;root.a;root.a.x;root.a (former);");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -155,6 +173,7 @@ int main(void)
         cmocka_unit_test(access_passes_down_unless_a_child_sets_its_own),
         cmocka_unit_test(admins_submit_and_manage_below_their_queue_only),
         cmocka_unit_test(a_queue_that_is_gone_still_runs_its_jobs),
+        cmocka_unit_test(a_queue_that_gained_children_drains_under_a_path_of_its_own),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

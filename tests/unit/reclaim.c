@@ -166,6 +166,25 @@ static void a_queues_own_guarantee_outranks_a_siblings_claim_on_their_parents(vo
     assert_decides(world, "3");
 }
 
+static void jobs_that_borrow_from_each_other_do_not_preempt_in_a_ring(void **state)
+{
+    auto_world struct world *world = world_new(1, 1);
+
+    set_grace(world, 30);
+    add_queue(world, "a", "gpu=1", NULL);
+    add_queue(world, "b", "fpga=1", NULL);
+    add_queue(world, "c", "memory=100%", NULL);
+    run(world, "a", .gpu = 1, .fpga = 1);
+    submit(world, "b", .fpga = 1, .memory = WORLD_MEMORY);
+    assert_decides(world, "2<1");
+    finish(world, 1);
+    assert_decides(world, "2");
+    submit(world, "c", .memory = WORLD_MEMORY, .gpu = 1);
+    assert_decides(world, "3<2");
+    finish(world, 2);
+    assert_decides(world, "3");
+}
+
 static void a_job_that_may_not_borrow_is_safe_when_its_guarantee_shrinks(void **state)
 {
     auto_world struct world *world = two_queues(4, "gpu=2");
@@ -215,6 +234,7 @@ int main(void)
         cmocka_unit_test(a_child_reclaims_its_parents_guarantee_from_outsiders),
         cmocka_unit_test(under_a_parents_maximum_only_a_sibling_can_make_room),
         cmocka_unit_test(a_queues_own_guarantee_outranks_a_siblings_claim_on_their_parents),
+        cmocka_unit_test(jobs_that_borrow_from_each_other_do_not_preempt_in_a_ring),
         cmocka_unit_test(a_job_that_may_not_borrow_is_safe_when_its_guarantee_shrinks),
         cmocka_unit_test(a_job_on_a_drained_device_is_not_worth_preempting),
         cmocka_unit_test(a_pinned_device_is_taken_only_from_a_borrower),

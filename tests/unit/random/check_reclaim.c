@@ -78,13 +78,12 @@ static bool no_borrow_jobs_pass_a_guarantee(const struct trial *trial, const str
 {
     WORLD_FOREACH_JOB(safe, trial->world)
         for (size_t i = 0; is_running(safe) && safe->job.no_borrow && i < WORLD_RESOURCES; i++) {
-            uint64_t held = 0;
+            uint64_t held = 0, owned = trial->guarantee[safe->queue->position][i];
 
             WORLD_FOREACH_JOB(other, trial->world)
                 if (is_running(other) && other->job.no_borrow && other->queue == safe->queue)
                     held += need(other, i);
-            if (need(job, i) && any_queue_names(trial, i) &&
-                held > trial->guarantee[safe->queue->position][i])
+            if (need(job, i) && any_queue_names(trial, i) && held > owned)
                 return true;
         }
     return false;

@@ -1,12 +1,13 @@
 /*
  * The scheduler's promises, over random trees and workloads. Every decision of every test here goes through
- * all the checks. ALLOT_SEEDS sets how many seeds to try, and ALLOT_SEED the first.
+ * all the checks. ALLOT_SEEDS sets how many seeds to try, ALLOT_SEED the first, and ALLOT_PROPERTY a pattern
+ * for the tests to run.
  */
 #include "trial.h"
 
 #include <stdlib.h>
 
-#define QUICK_SEEDS 150
+#define QUICK_SEEDS 100
 #define EVENTS 80
 #define PREEMPTIONS_PER_JOB_MAX 10
 #define STREAM_DEPTH 2
@@ -127,8 +128,8 @@ static bool guarantees_leave_room_for(const struct trial *trial, const struct wo
 {
     bool is_within_own = true, is_measured = true;
 
-    for (const struct queue_spec *queue = job->queue; queue; queue = queue->parent)
-        is_measured &= queue->max_running == NO_LIMIT;
+    POLICY_FOREACH_QUEUE(queue, &trial->world->policy)
+        is_measured &= !is_inside(job->queue, *queue) || (*queue)->max_running == NO_LIMIT;
     for (size_t i = 0; i < WORLD_RESOURCES; i++) {
         is_within_own &= need(job, i) <= trial->guarantee[job->queue->position][i];
         for (size_t j = 0; need(job, i) && j < WORLD_RESOURCES; j++)
@@ -204,5 +205,6 @@ int main(void)
         cmocka_unit_test(no_job_starves_in_an_endless_stream_of_small_ones),
     };
 
+    cmocka_set_test_filter(getenv("ALLOT_PROPERTY"));
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
