@@ -14,7 +14,7 @@ allot - run jobs on a machine's GPUs and other devices
 
 A job waits its turn, gets devices that no other job can open, and runs with
 its submitter's user, groups, directory, environment, umask, niceness and
-limits.
+limits. Put *taskset*, *numactl*, *chrt* or *ionice* inside the command.
 
 By default there is one queue, and jobs start in the order they came. A later job passes a waiting one only with
 resources that the waiting one does not need, so a large job is never starved.
@@ -43,7 +43,8 @@ _share/doc/allot_, has the rules for several queues.
 	the same ones again.
 
 *cancel* [*--grace* _DURATION_] [*--no-wait*] _ID_...
-	Sends TERM to every process of the job, then KILL after the grace (10s).
+	Sends TERM to every process of the job, then KILL after the grace (10s),
+	which cannot stretch its time limit.
 	Returns when the jobs have ended, unless *--no-wait*.
 
 *update* [_OPTIONS_] _ID_
@@ -62,7 +63,7 @@ _share/doc/allot_, has the rules for several queues.
 
 *why* [*--json*] _ID_
 	Says what a job waits for, or why it ended. Where time limits allow, it
-	estimates the start.
+	estimates the start, unless over 5,000 jobs are waiting or running.
 
 *logs* [*--follow*] _ID_
 	Prints a submitted job's output. Another user's control characters are
@@ -145,7 +146,8 @@ so process substitution needs a shell inside the job.
 
 HUP, INT, QUIT, TERM, USR1, USR2 and TSTP are passed on to the job. If *run* is
 killed, the job is cancelled. Both carry on through a restart of the daemon; a
-waiting *run* has five seconds to reconnect.
+waiting *run* has five seconds to reconnect. One that is suspended while it
+waits still gets its turn, and holds its devices until it is resumed.
 
 # HOW A JOB ENDS
 

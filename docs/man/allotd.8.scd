@@ -50,7 +50,8 @@ you remove them; a log may be deleted at any time.
 A machine has a system install if _/etc/allot/config.yaml_, _/var/lib/allot_ or
 _/run/allot_ exists. Without one, *allot*(1) starts a private daemon, which logs
 to _allotd.log_ in its state directory. To stop it, kill the pid that *allot
-info* shows.
+info* shows. Its jobs can have no lower niceness or higher hard limits than the
+command that started it.
 
 # ISOLATION
 
@@ -62,7 +63,8 @@ info* shows.
 
 *advisory*
 	Jobs are scheduled and told their devices, and nothing is enforced. Every
-	submission says so.
+	submission says so. If a job's shim is killed, so is the job's main process,
+	and its devices pass on though other processes of it may remain.
 
 Under systemd, jobs live in a delegated scope of their own, _allot-\*.scope_, so
 restarting the daemon's service leaves them alone. Elsewhere they live beneath
@@ -82,7 +84,7 @@ none counts only memory taken from then on.
 
 [[ A request, with its command and environment
 :[ 4 MiB
-|  Connections of one user
+|  Connections of one user; running jobs of one user in one queue
 :  4,096, or an eighth of the open-file limit
 |  Unfinished requests and unread replies of one user
 :  64 MiB
@@ -92,6 +94,9 @@ none counts only memory taken from then on.
 :  4,096, nested 12 deep
 |  The config file
 :  1 MiB, nested 32 deep
+
+A client that passes the daemon a descriptor whose closing blocks, such as a
+lingering socket, holds it up for that long. allot's own clients never do.
 
 With under 128 KiB free on the state's disk, new jobs are refused and those
 already there can still end.

@@ -191,13 +191,28 @@ static int read_section(struct document *document, const char *key, const yaml_n
     return 0;
 }
 
+/* `of_plugins` is NULL while it is not known. */
+static int check_queues(const struct config *config, const struct buffer *of_plugins, struct allot_error *err)
+{
+    /* A config written for GPUs stays valid on a day when there are none. */
+    static const char always[] = RESOURCE_VCORES "\0" RESOURCE_MEMORY "\0" RESOURCE_GPU "\0" RESOURCE_FPGA;
+    auto_buffer struct buffer known = {0};
+
+    buffer_append(&known, always, sizeof always);
+    if (of_plugins)
+        buffer_append(&known, of_plugins->data, of_plugins->size);
+    for (size_t i = 0; i < config->resources.count; i++)
+        strings_add(&known, config->resources.items[i].name);
+    return validate_queues(config->path, &config->policy, &known, of_plugins != NULL, err);
+}
+
 static int read_policy(struct document *document, const struct reader *reader)
 {
     struct policy *policy = &reader->config->policy;
 
     int r = read_queues(document, reader->queues, policy);
     if (r == 0)
-        r = validate_queues(document->path, policy, document->err);
+        r = check_queues(reader->config, NULL, document->err);
     if (r == 0)
         r = read_mappings(document, reader->mappings, policy);
     return r < 0 ? r : read_preemption(document, reader->preemption, policy);
@@ -291,13 +306,5 @@ bool config_has_same_devices(const struct config *a, const struct config *b)
 int config_check_resources(const struct config *config, const struct buffer *of_plugins,
                            struct allot_error *err)
 {
-    /* A config written for GPUs stays valid on a day when there are none. */
-    static const char always[] = RESOURCE_VCORES "\0" RESOURCE_MEMORY "\0" RESOURCE_GPU "\0" RESOURCE_FPGA;
-    auto_buffer struct buffer known = {0};
-
-    buffer_append(&known, always, sizeof always);
-    buffer_append(&known, of_plugins->data, of_plugins->size);
-    for (size_t i = 0; i < config->resources.count; i++)
-        strings_add(&known, config->resources.items[i].name);
-    return validate_queue_resources(config->path, &config->policy, &known, err);
+    return check_queues(config, of_plugins, err);
 }

@@ -10,8 +10,7 @@ int read_queues(struct document *document, const yaml_node_t *node, struct polic
 int read_mappings(struct document *document, const yaml_node_t *node, struct policy *policy);
 int read_preemption(struct document *document, const yaml_node_t *node, struct policy *policy);
 
-/* What must hold between a queue's settings, and between those of its children. */
-int validate_queues(const char *path, const struct policy *policy, struct allot_error *err);
-/* `known` lists the names of the resources that the machine may have. */
-int validate_queue_resources(const char *path, const struct policy *policy, const struct buffer *known,
-                             struct allot_error *err);
+/* What must hold between a queue's settings, and between those of its children, for each resource in `known`.
+ * Any other is an error if `is_final`, and is otherwise left until the plugins have named theirs. */
+int validate_queues(const char *path, const struct policy *policy, const struct buffer *known, bool is_final,
+                    struct allot_error *err);

@@ -41,7 +41,7 @@ static int parse_share(const char *resource, const char *text, struct share *ret
 static int add_share(const char *name, const char *amount, void *userdata, struct allot_error *err)
 {
     struct shares *shares = userdata;
-    struct named_share item = {0};
+    struct named_share item = {.line = shares->line};
 
     int r = resource_canonical_name(name, item.name, err);
     if (r == 0 && shares_of(shares, item.name).kind != SHARE_UNSET)
@@ -64,6 +64,7 @@ static int read_item(struct document *document, const char *key, const yaml_node
     if (r < 0)
         return r;
 
+    ((struct shares *)userdata)->line = node_line(node);
     r = key ? add_share(key, text, userdata, document->err)
             : resource_list_visit(text, add_share, userdata, document->err);
     return r < 0 ? document_blame(document, node) : 0;

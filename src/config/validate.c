@@ -1,7 +1,6 @@
 /* Checks on the queues that hold on any machine. Each resource is judged by itself, in integers. */
 #include "base/cleanup.h"
 #include "config/queues.h"
-#include "model/machine.h"
 
 /* Stands for every resource that no queue names. */
 #define ANY_OTHER ""
@@ -17,6 +16,14 @@ struct check {
     (error_format((check)->err, 0, __VA_ARGS__),                                                             \
      error_wrap((check)->err, EINVAL, "%s:%zu: queue %s", (check)->path, (at_line) ?: (spec)->line,          \
                 queue_spec_label(spec)))
+
+static size_t line_of(const struct check *check, const struct shares *shares)
+{
+    VECTOR_FOREACH(const struct named_share, item, &shares->named)
+        if (strcmp(item->name, check->resource) == 0)
+            return item->line;
+    return shares->line;
+}
 
 static struct short_text describe(const struct check *check, struct share share)
 {
@@ -47,16 +54,19 @@ static int check_limits(const struct check *check, const struct queue_spec *spec
                  maximum = shares_of(&spec->maximum, check->resource);
 
     if (maximum.kind == SHARE_WEIGHT || shares_of(&spec->user_limit, check->resource).kind == SHARE_WEIGHT)
-        return reject(check, spec, maximum.kind == SHARE_WEIGHT ? spec->maximum.line : spec->user_limit.line,
+        return reject(check, spec,
+                      maximum.kind == SHARE_WEIGHT ? line_of(check, &spec->maximum)
+                                                   : line_of(check, &spec->user_limit),
                       "a limit is an amount or a percentage, not a weight");
     if (maximum.kind == SHARE_PERCENT && maximum.value > WHOLE_PERCENT)
-        return reject(check, spec, spec->maximum.line, "its maximum, %s, is more than its parent has",
-                      describe(check, maximum).text);
+        return reject(check, spec, line_of(check, &spec->maximum),
+                      "its maximum, %s, is more than its parent has", describe(check, maximum).text);
 
     if (capacity.kind == maximum.kind && capacity.value > maximum.value &&
         (capacity.kind == SHARE_ABSOLUTE || shares_whole_machine(check, spec)))
-        return reject(check, spec, spec->capacity.line, "its guarantee, %s, is above its maximum, %s",
-                      describe(check, capacity).text, describe(check, maximum).text);
+        return reject(check, spec, line_of(check, &spec->capacity),
+                      "its guarantee, %s, is above its maximum, %s", describe(check, capacity).text,
+                      describe(check, maximum).text);
     return 0;
 }
 
@@ -83,12 +93,12 @@ static int check_children(const struct check *check, const struct queue_spec *pa
         struct share share = shares_of(&(*child)->capacity, check->resource);
         struct share sum = {share.kind, sums[share.kind] += share.value};
         if (sum.kind == SHARE_ABSOLUTE && sum.value > ceiling)
-            return reject(check, *child, (*child)->capacity.line,
+            return reject(check, *child, line_of(check, &(*child)->capacity),
                           "with it, the children of %s are guaranteed %s, but %s has only %s",
                           queue_spec_label(parent), describe(check, sum).text, parent->name,
                           describe(check, (struct share){SHARE_ABSOLUTE, ceiling}).text);
         if (sum.kind == SHARE_PERCENT && sum.value > WHOLE_PERCENT + PERCENT_TOLERANCE)
-            return reject(check, *child, (*child)->capacity.line,
+            return reject(check, *child, line_of(check, &(*child)->capacity),
                           "with it, the children of %s are guaranteed %s", queue_spec_label(parent),
                           describe(check, sum).text);
     }
@@ -110,33 +120,35 @@ static int check_queue(const struct check *check, const struct queue_spec *spec)
     return r == 0 && spec->has_children ? check_children(check, spec) : r;
 }
 
-/* Stops at the first name that is not among `known`, if that is given. */
-static int list_named_resources(const struct check *check, const struct buffer *known, struct buffer *names)
+static int list_named_resources(const struct check *check, const struct buffer *known, bool is_final,
+                                struct buffer *names)
 {
     POLICY_FOREACH_QUEUE(spec, check->policy) {
         const struct shares *lists[] = {&(*spec)->capacity, &(*spec)->maximum, &(*spec)->user_limit};
 
         for (size_t i = 0; i < ELEMENTS(lists); i++)
             VECTOR_FOREACH(const struct named_share, item, &lists[i]->named) {
-                if (strings_contain(names, item->name))
-                    continue;
-                if ((known && !strings_contain(known, item->name)) || strings_count(names) == RESOURCES_MAX)
-                    return reject(check, *spec, lists[i]->line,
+                bool is_known = strings_contain(known, item->name);
+
+                if (!is_known && is_final)
+                    return reject(check, *spec, item->line,
                                   "unknown resource '%s'; if it is not a mistake, add it under 'resources'",
                                   item->name);
-                strings_add(names, item->name);
+                if (is_known && !strings_contain(names, item->name))
+                    strings_add(names, item->name);
             }
     }
     return 0;
 }
 
-int validate_queues(const char *path, const struct policy *policy, struct allot_error *err)
+int validate_queues(const char *path, const struct policy *policy, const struct buffer *known, bool is_final,
+                    struct allot_error *err)
 {
     struct check check = {path, policy, .err = err};
     auto_buffer struct buffer names = {0};
 
     strings_add(&names, ANY_OTHER);
-    int r = list_named_resources(&check, NULL, &names);
+    int r = list_named_resources(&check, known, is_final, &names);
     STRINGS_FOREACH(name, &names) {
         check.resource = name;
         POLICY_FOREACH_QUEUE(spec, policy)
@@ -144,12 +156,4 @@ int validate_queues(const char *path, const struct policy *policy, struct allot_
                 r = check_queue(&check, *spec);
     }
     return r;
-}
-
-int validate_queue_resources(const char *path, const struct policy *policy, const struct buffer *known,
-                             struct allot_error *err)
-{
-    auto_buffer struct buffer names = {0};
-
-    return list_named_resources(&(struct check){path, policy, .err = err}, known, &names);
 }

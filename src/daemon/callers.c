@@ -26,7 +26,7 @@ static void reply_with_job(struct connection *connection, json_t *parameters, bo
     bool wants_job =
         connection->role == ROLE_SAVE ? connection->job_id != 0 : connection->role != ROLE_SUBMIT;
 
-    int r = wants_job ? view_add_job(connection->daemon, connection->job_id, parameters, &err) : 0;
+    int r = wants_job ? view_add_job(connection->daemon, connection->job_id, false, parameters, &err) : 0;
     if (notice)
         json_object_set_new(parameters, "notice", json_bytes(notice));
     if (r < 0) {
@@ -105,7 +105,7 @@ static int list_unsuccessful(struct job *job, const struct buffer *argv, void *u
 {
     struct job_listing *listing = userdata;
 
-    json_array_append_new(listing->jobs, view_job(listing, job, argv, false));
+    json_array_append_new(listing->jobs, view_job(listing, job, argv));
     return json_array_size(listing->jobs) == UNSUCCESSFUL_LISTED;
 }
 
@@ -137,7 +137,9 @@ static int judge_batch(struct connection *connection, struct allot_error *err)
         return r;
 
     auto_free char *new_mark = must_format("%" PRIu64 " %" PRIu64, query.after_id, query.last_id);
-    store_set_setting(daemon->store, key, new_mark);
+    /* A job that waits for others has not ended itself, so its owner must still be told of it. */
+    if (!jobs_find(daemon, connection->job_id))
+        store_set_setting(daemon->store, key, new_mark);
     callers_reply_when_saved(connection,
                              json_pack("{s:I, s:I, s:O}", "total", (json_int_t)tally.total, "unsuccessful",
                                        (json_int_t)tally.unsuccessful, "jobs", jobs),

@@ -2,9 +2,12 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "daemon/events.h"
 #include "daemon/lifecycle.h"
 #include "isolate/cgroup.h"
+
+#define LATECOMER_EXIT_USEC (200 * USEC_PER_MSEC)
 
 #define auto_rules __attribute__((cleanup(filter_rules_done)))
 
@@ -90,7 +93,15 @@ void confine_remove(struct live_job *live)
 {
     if (!live->is_evicted)
         return;
-    job_cgroup_remove(&live->daemon->tree, live->job.id);
+    /* A shim that was dismissed just as it forked can have put in a process since, which has run nothing. */
+    const struct tree *tree = &live->daemon->tree;
+    if (job_cgroup_remove(tree, live->job.id) == -EBUSY) {
+        auto_close int fd = job_cgroup_open(tree, live->job.id);
+
+        cgroup_signal(fd, SIGKILL);
+        cgroup_await_empty(fd, LATECOMER_EXIT_USEC);
+        job_cgroup_remove(tree, live->job.id);
+    }
     live->has_cgroup = live->is_evicted = false;
 }
 

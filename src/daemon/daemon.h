@@ -105,6 +105,7 @@ struct daemon {
     struct live_job *unsaved;
     bool store_failing;
     sd_event_source *save_timer;
+    sd_event_source *retry_timer; /* for a parked call that no event would wake */
 
     bool enforced;
     char *not_enforced; /* why not */

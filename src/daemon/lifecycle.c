@@ -183,6 +183,13 @@ static int on_stall_over(sd_event_source *source, uint64_t usec, void *userdata)
     return 0;
 }
 
+void lifecycle_stall(struct daemon *daemon, const char *shortage)
+{
+    log_line("no job can start: %s", shortage);
+    text_assign(&daemon->stall, shortage);
+    timer_set(daemon->event, &daemon->stall_timer, SHORTAGE_PAUSE_USEC, on_stall_over, daemon);
+}
+
 /* These would fail every job in the queue, one after another, for no fault of theirs. */
 static bool is_shortage(int error)
 {
@@ -209,11 +216,8 @@ static void on_devices_prepared(struct live_job *live, const struct hook_result 
     buffer_assign(&job->runtime_env, result->environment.data, result->environment.size);
     buffer_assign(&job->runtime_nodes, result->nodes.data, result->nodes.size);
     int r = job->kind == JOB_LEASE ? 0 : launch_prepare(live, &err);
-    if (is_shortage(r)) {
-        log_line("no job can start: %s", err.message);
-        text_assign(&daemon->stall, err.message);
-        timer_set(daemon->event, &daemon->stall_timer, SHORTAGE_PAUSE_USEC, on_stall_over, daemon);
-    }
+    if (is_shortage(r))
+        lifecycle_stall(daemon, err.message);
     if (r < 0) {
         lifecycle_roll_back(live, is_shortage(r) ? NULL : err.message);
         return;

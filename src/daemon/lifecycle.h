@@ -10,6 +10,9 @@ void lifecycle_enqueue(struct live_job *live);
 /* Starts what can start, up to a bound that leaves `should_schedule` set. */
 void lifecycle_schedule(struct daemon *daemon);
 
+/* Pauses all starts for a moment. */
+void lifecycle_stall(struct daemon *daemon, const char *shortage);
+
 /* Does what had to wait until the job's record was on disk. */
 void lifecycle_on_saved(struct live_job *live);
 

@@ -23,9 +23,13 @@ static struct short_text file_name(const char *prefix, uint64_t number)
 
 static int open_file(const struct logs *logs, struct short_text name, int flags)
 {
-    int fd = openat(logs->fd, name.text, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
+    /* A log's owner can take out a file lease on it, and a blocking open would wait for them. */
+    int fd = openat(logs->fd, name.text, flags | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return errno == EWOULDBLOCK ? -ETXTBSY : -errno;
 
-    return fd < 0 ? -errno : fd;
+    fcntl(fd, F_SETFL, flags & O_APPEND);
+    return fd;
 }
 
 static int open_spare(const struct logs *logs, unsigned number)
@@ -36,7 +40,7 @@ static int open_spare(const struct logs *logs, unsigned number)
 int logs_create(struct logs *logs, uint64_t id, uid_t uid, gid_t gid, bool is_rerun)
 {
     int earlier_fd = is_rerun ? open_file(logs, file_name("", id), O_WRONLY | O_APPEND) : -ENOENT;
-    if (earlier_fd != -ENOENT)
+    if (earlier_fd != -ENOENT && earlier_fd != -ETXTBSY)
         return earlier_fd;
 
     if (logs->n_spares == 0) {
@@ -52,10 +56,12 @@ int logs_create(struct logs *logs, uint64_t id, uid_t uid, gid_t gid, bool is_re
     auto_close int fd = open_spare(logs, spare);
     if (fd < 0)
         return fd;
-    /* The submitter owns it, or the job could not reopen it as /dev/stdout. */
-    if (renameat(logs->fd, file_name(SPARE_PREFIX, spare).text, logs->fd, file_name("", id).text) < 0 ||
-        (uid != geteuid() && fchown(fd, uid, gid) < 0))
+    if (renameat(logs->fd, file_name(SPARE_PREFIX, spare).text, logs->fd, file_name("", id).text) < 0)
         return -errno;
+    /* The submitter owns it, or the job could not reopen it as /dev/stdout. One user's quota is no shortage
+     * of the machine's, and must not pause everyone's jobs. */
+    if (uid != geteuid() && fchown(fd, uid, gid) < 0)
+        return errno == EDQUOT ? -EFBIG : -errno;
     return take_fd(&fd);
 }
 

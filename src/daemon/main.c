@@ -12,12 +12,14 @@
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
 #include "daemon/plugin.h"
+#include "daemon/queues.h"
 #include "daemon/recovery.h"
 #include "daemon/server.h"
 #include "daemon/shims.h"
 #include "daemon/turn.h"
 
 #include <getopt.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -105,6 +107,13 @@ static int prepare_process(struct daemon *daemon, bool serves, struct allot_erro
     sigset_t stop_signals;
 
     umask(0022);
+    /* A private daemon is started by whatever command came first, and must not keep that one's `taskset`. */
+    if (daemon->is_private) {
+        cpu_set_t all;
+
+        memset(&all, 0xFF, sizeof all);
+        sched_setaffinity(0, sizeof all, &all);
+    }
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
@@ -139,7 +148,7 @@ static int serve(struct daemon *daemon, const struct options *options, struct al
     if (r == 0)
         r = inventory_load(daemon, err);
     if (r == 0)
-        daemon->scheduler = scheduler_new(&daemon->config->policy, &daemon->machine);
+        queues_rebuild(daemon);
     if (r == 0)
         r = inventory_start_plugins(daemon, err);
     if (r == 0)
@@ -210,6 +219,7 @@ static void daemon_free(struct daemon *daemon)
     config_free(daemon->first_config);
     free(daemon->config_path);
     source_clear(&daemon->reclaim_timer);
+    source_clear(&daemon->retry_timer);
     source_clear(&daemon->reload_timer);
     buffer_clear(&daemon->managed_nodes);
     free(daemon->stall);

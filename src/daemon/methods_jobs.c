@@ -150,7 +150,7 @@ int method_show(struct connection *connection, json_t *parameters, struct allot_
                                                  {0}},
                             err);
     if (r == 0)
-        r = view_add_job(connection->daemon, id, reply, err);
+        r = view_add_job(connection->daemon, id, true, reply, err);
     if (r < 0)
         return r;
 
@@ -175,7 +175,7 @@ static int add_to_page(struct job *job, const struct buffer *argv, void *userdat
     struct job_listing *page = userdata;
 
     if (page->with_ended || !job_state_is_final(job->state))
-        json_array_append_new(page->jobs, view_job(page, job, argv, false));
+        json_array_append_new(page->jobs, view_job(page, job, argv));
     return json_array_size(page->jobs) == JOBS_PER_PAGE;
 }
 

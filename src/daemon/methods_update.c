@@ -4,8 +4,10 @@
 #include "base/clock.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
+#include "daemon/events.h"
 #include "daemon/hooks.h"
 #include "daemon/jobs.h"
+#include "daemon/launch.h"
 #include "daemon/lifecycle.h"
 #include "daemon/methods.h"
 #include "daemon/queues.h"
@@ -32,7 +34,7 @@ static void change_free(struct change **change)
     free(*change);
 }
 
-/* A waiting job may have its cgroup and shim already. */
+/* A waiting job may have its cgroup already. */
 static int set_limits(const struct live_job *live, const struct change *change, struct allot_error *err)
 {
     const struct tree *tree = &live->daemon->tree;
@@ -224,6 +226,14 @@ int method_update(struct connection *connection, json_t *parameters, struct allo
     if (live->hooks_running || (live->phase != PHASE_QUEUED && live->phase != PHASE_RUNNING))
         return METHOD_LATER;
 
+    /* For the same reason as below, a job that has just been told to go must first have its process. */
+    if (resources && live->phase == PHASE_RUNNING && live->has_cgroup &&
+        !job_cgroup_is_populated(&live->daemon->tree, id)) {
+        timer_set(live->daemon->event, &live->daemon->retry_timer, 10 * USEC_PER_MSEC, timer_only_wakes,
+                  NULL);
+        return METHOD_LATER;
+    }
+
     if (change->priority == INT_MIN)
         change->priority = live->job.priority;
     r = describe_change(live, resources, &devices, change, err);
@@ -234,6 +244,9 @@ int method_update(struct connection *connection, json_t *parameters, struct allo
     if (live->phase == PHASE_RUNNING)
         return change_running(connection, live, &change, err);
 
+    /* A process that is not born yet would miss a new v1 cgroup, so it is made again at the start. */
+    if (resources)
+        launch_unstage(live);
     r = set_limits(live, change, err);
     if (r < 0)
         return r;

@@ -131,6 +131,8 @@ void plugin_call(struct plugin *plugin, json_t *request, plugin_reply_handler *h
 
 void plugin_probe(struct plugin *plugin)
 {
+    if (plugin->state == PLUGIN_RETIRED)
+        return;
     for (const struct plugin_call *call = plugin->calls; call; call = call->next)
         if (call->kind == CALL_DISCOVER)
             return;

@@ -6,7 +6,7 @@
 #include "sched/replay.h"
 
 /* An estimate plays the whole queue forward, which must not hold the daemon up. */
-#define ESTIMATE_JOBS_MAX 20000
+#define ESTIMATE_JOBS_MAX 5000
 
 void queues_count_running(struct live_job *live)
 {
@@ -38,6 +38,9 @@ void queues_save_usage(const struct live_job *live)
 
 void queues_rebuild(struct daemon *daemon)
 {
+    /* Each running job or lease costs a descriptor, and one that asks for next to nothing always fits. */
+    policy_cap_user_jobs(&daemon->config->policy, daemon->server.connections_per_user);
+
     struct scheduler *old = daemon->scheduler,
                      *fresh = scheduler_new(&daemon->config->policy, &daemon->machine);
     uint64_t now_usec = date_usec();

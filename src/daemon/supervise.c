@@ -106,8 +106,12 @@ void supervise_on_report(struct live_job *live, const struct shim_report *report
     if (live->job.state != ALLOT_RUNNING) {
         launch_unstage(live);
     } else if (report ? report->ending == ENDING_NOT_STARTED : live->phase == PHASE_STARTING) {
+        bool is_shortage = report && report->failure[0];
+
+        if (is_shortage)
+            lifecycle_stall(live->daemon, report->failure);
         if (!preempt_requeue(live))
-            lifecycle_roll_back(live, "its process was killed before it could start");
+            lifecycle_roll_back(live, is_shortage ? NULL : "its process was killed before it could start");
     } else if (!report && live->shims_lost++ == 0) {
         adopt(live);
     } else if (!report) {

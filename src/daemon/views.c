@@ -57,7 +57,7 @@ static json_t *view_command(const struct buffer *argv, bool whole)
     return json_from_strings(&start);
 }
 
-json_t *view_job(struct job_listing *listing, const struct job *job, const struct buffer *argv, bool whole)
+json_t *view_job(struct job_listing *listing, const struct job *job, const struct buffer *argv)
 {
     const struct daemon *daemon = listing->daemon;
     const struct live_job *live = job->state == ALLOT_WAITING ? jobs_find(daemon, job->id) : NULL;
@@ -85,7 +85,7 @@ json_t *view_job(struct job_listing *listing, const struct job *job, const struc
     put(view, "devices", json_from_strings(&job->devices));
     put(view, "reason", json_bytes(live ? wait_reason.data : job->reason) ?: json_null());
     put(view, "preemptions", json_integer((json_int_t)job->preemptions));
-    put(view, "command", view_command(argv, whole));
+    put(view, "command", view_command(argv, listing->whole));
     put(view, "submitted_usec", json_integer((json_int_t)job->submitted_usec));
     put(view, "started_usec", number_if_set(job->started_usec));
     put(view, "ended_usec", number_if_set(job->ended_usec));
@@ -97,16 +97,16 @@ static int keep_view(struct job *job, const struct buffer *argv, void *userdata,
 {
     struct job_listing *listing = userdata;
 
-    put(listing->jobs, "job", view_job(listing, job, argv, true));
+    put(listing->jobs, "job", view_job(listing, job, argv));
     return 1;
 }
 
-int view_add_job(struct daemon *daemon, uint64_t id, json_t *parameters, struct allot_error *err)
+int view_add_job(struct daemon *daemon, uint64_t id, bool whole, json_t *parameters, struct allot_error *err)
 {
     int r = id == 0 ? 0
                     : store_visit_jobs(daemon->store, &daemon->machine,
                                        (struct job_query){SELECT_ALL, id - 1, id}, keep_view,
-                                       &(struct job_listing){daemon, parameters}, err);
+                                       &(struct job_listing){daemon, parameters, .whole = whole}, err);
 
     return r > 0 ? 0 : r < 0 ? r : error_say(err, ENOENT, "there is no job %" PRIu64, id);
 }

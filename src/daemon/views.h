@@ -10,13 +10,13 @@ struct job_listing {
     struct daemon *daemon;
     json_t *jobs;
     bool with_ended;
+    bool whole;        /* or else a long command is cut short */
     bool is_explained; /* the reasons for waiting have been worked out */
 };
 
-/* Unless `whole`, a long command is cut short. */
-json_t *view_job(struct job_listing *listing, const struct job *job, const struct buffer *argv, bool whole);
+json_t *view_job(struct job_listing *listing, const struct job *job, const struct buffer *argv);
 /* Sets "job" in `parameters`. */
-int view_add_job(struct daemon *daemon, uint64_t id, json_t *parameters, struct allot_error *err);
+int view_add_job(struct daemon *daemon, uint64_t id, bool whole, json_t *parameters, struct allot_error *err);
 
 json_t *view_device(const struct daemon *daemon, const struct device *device);
 

@@ -61,6 +61,13 @@ struct queue_spec *policy_add_queue(struct policy *policy, struct queue_spec *pa
     return spec;
 }
 
+void policy_cap_user_jobs(struct policy *policy, uint64_t most)
+{
+    POLICY_FOREACH_QUEUE(spec, policy)
+        if ((*spec)->rules.user_max_running > most)
+            (*spec)->rules.user_max_running = most;
+}
+
 void policy_done(struct policy *policy)
 {
     POLICY_FOREACH_QUEUE(spec, policy)

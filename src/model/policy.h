@@ -31,6 +31,7 @@ struct share {
 struct named_share {
     char name[RESOURCE_NAME_MAX];
     struct share share;
+    size_t line;
 };
 
 struct shares {
@@ -127,6 +128,8 @@ void queue_spec_free(struct queue_spec *spec);
 const char *queue_spec_label(const struct queue_spec *spec);
 
 struct queue_spec *policy_add_queue(struct policy *policy, struct queue_spec *parent, const char *name);
+/* Lowers the limit on each user's running jobs, wherever it is higher. */
+void policy_cap_user_jobs(struct policy *policy, uint64_t most);
 void policy_done(struct policy *policy);
 /* A queue that takes jobs, by its path or a unique last part, in any case. */
 int policy_find_leaf(const struct policy *policy, const char *name, const struct queue_spec **ret_spec,

@@ -8,12 +8,14 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/keyctl.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 /* The message becomes the job's reason, which a foreground client prints. Any other job gets it in its log.
  */
@@ -127,12 +129,22 @@ static void drop_capabilities(const struct launch *launch, uint64_t bound)
     }
 }
 
+/* Inherited, the daemon's session keyring would be common to root and to every user's jobs. Made before the
+ * change of user, the new one does not count against the user's small quota of keys. */
+static void leave_daemons_keyring(const struct launch *launch)
+{
+    long joined = syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL);
+
+    require(launch, joined >= 0 || errno == ENOSYS || errno == EPERM, "give the job its own keyring");
+}
+
 static void become_submitter(const struct launch *launch, const struct credentials *credentials)
 {
     uid_t uid = credentials->uid, real, effective, saved;
     gid_t gid = credentials->gid;
 
     if (geteuid() == 0) {
+        leave_daemons_keyring(launch);
         drop_capabilities(launch, credentials->capability_bound);
         require(launch, setgroups(credentials->n_groups, credentials->groups) == 0, "set the job's groups");
         require(launch, setresgid(gid, gid, gid) == 0 && setresuid(uid, uid, uid) == 0,
@@ -140,6 +152,8 @@ static void become_submitter(const struct launch *launch, const struct credentia
         require(launch,
                 getresgid(&real, &effective, &saved) == 0 && real == gid && effective == gid && saved == gid,
                 "confirm the job's group");
+        /* As a login does, so that the user's own keys are found. */
+        syscall(SYS_keyctl, KEYCTL_LINK, KEY_SPEC_USER_KEYRING, KEY_SPEC_SESSION_KEYRING);
     }
     errno = EPERM;
     require(launch,
@@ -216,6 +230,9 @@ __attribute__((noreturn)) static void become_job(const struct launch *launch, bo
 
 pid_t launch_start(const struct launch *launch, int *ret_gate_fd)
 {
+    /* Root may take a terminal that it can only write to, and the job could then read it as /dev/tty. */
+    if (launch->terminal && (fcntl(launch->stdio[STDIN_FILENO], F_GETFL) & O_ACCMODE) != O_RDWR)
+        return -EACCES;
     /* With 0 this never takes a terminal that some session already has. */
     if (launch->terminal && ioctl(launch->stdio[STDIN_FILENO], TIOCSCTTY, 0) < 0)
         return -errno;

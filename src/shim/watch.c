@@ -95,7 +95,16 @@ static void stop(struct watch *watch, enum shim_ending ending, uint64_t grace_us
         return;
 
     note_ending(watch, ending);
-    close_fd(&watch->gate_fd);
+    /* A process that is still held back is all there is of the job. Its cgroup may by now be another shim's.
+     */
+    if (watch->gate_fd >= 0 && watch->pid > 0)
+        kill(watch->pid, SIGKILL);
+    if (watch->gate_fd >= 0 || (watch->phase == WATCH_RUNNING && !watch->may_start)) {
+        watch->pid = 0;
+        close_fd(&watch->gate_fd);
+        return;
+    }
+
     watch->term_at_usec = steady_usec();
     watch->kill_at_usec = MIN(watch->kill_at_usec, watch->term_at_usec + grace_usec);
     if (watch->phase == WATCH_PREPARED)
@@ -202,7 +211,9 @@ static void start(struct watch *watch)
         snprintf(watch->launch.host->failure, FAILURE_SIZE, "cannot start the job's process: %s",
                  strerror(-pid));
         watch->report.exit_code = ALLOT_EXIT_FAILURE;
-        note_ending(watch, ENDING_BY_ITSELF);
+        /* A shortage of processes is no fault of this job's, nor of those behind it. */
+        note_ending(watch, pid == -EAGAIN || pid == -ENOMEM || pid == -ENFILE ? ENDING_NOT_STARTED
+                                                                              : ENDING_BY_ITSELF);
         finish(watch, true);
         return;
     }

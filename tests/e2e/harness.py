@@ -130,7 +130,7 @@ class Machine:
         self.config.write_text(f"devices:\n  - plugin: static\n    resource: gpu\n    {devices}\n{extra}")
         return self
 
-    def start(self):
+    def start(self, **options):
         """Starts or restarts the daemon, and returns when it answers."""
         config = ["--config", self.config] if self.config.exists() else []
         with self.log.open("a") as log:
@@ -141,6 +141,7 @@ class Machine:
                 stdout=log,
                 stderr=log,
                 **as_user(self.daemon_uid),
+                **options,
             )
 
         def answers():
