@@ -11,6 +11,7 @@
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
+#include "daemon/methods.h"
 #include "daemon/plugin.h"
 #include "daemon/queues.h"
 #include "daemon/recovery.h"
@@ -220,7 +221,7 @@ static void daemon_free(struct daemon *daemon)
     free(daemon->config_path);
     source_clear(&daemon->reclaim_timer);
     source_clear(&daemon->retry_timer);
-    source_clear(&daemon->reload_timer);
+    methods_abandon_reload(daemon);
     buffer_clear(&daemon->managed_nodes);
     free(daemon->stall);
     source_clear(&daemon->stall_timer);

@@ -15,6 +15,9 @@ method_handler method_release, method_wait, method_wait_all, method_cancel, meth
 method_handler method_update, method_list_queues, method_reload;
 method_handler method_list_devices, method_drain, method_resume, method_get_machine;
 
+/* When the daemon stops. */
+void methods_abandon_reload(struct daemon *daemon);
+
 enum job_right {
     RIGHT_TO_MANAGE, /* which its queue's admins have too */
     RIGHT_OF_OWNER,

@@ -79,6 +79,24 @@ struct reload {
     pthread_t thread;
 };
 
+static void reload_free(struct reload *reload)
+{
+    close_fd(&reload->done_fd);
+    config_free(reload->config);
+    free(reload->path);
+    free(reload->plugin_directory);
+    free(reload);
+}
+
+void methods_abandon_reload(struct daemon *daemon)
+{
+    source_clear(&daemon->reload_done);
+    source_clear(&daemon->reload_timer);
+    /* One that is stuck is left to go with the process. */
+    if (daemon->reload && pthread_tryjoin_np(daemon->reload->thread, NULL) == 0)
+        reload_free(take_pointer(&daemon->reload));
+}
+
 static void *read_config(void *userdata)
 {
     struct reload *reload = userdata;
@@ -117,7 +135,7 @@ static int adopt_config(struct daemon *daemon, struct config *fresh, struct allo
 static int on_config_read(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
     struct daemon *daemon = userdata;
-    auto_free struct reload *reload = take_pointer(&daemon->reload);
+    struct reload *reload = take_pointer(&daemon->reload);
 
     pthread_join(reload->thread, NULL);
     source_clear(&daemon->reload_done);
@@ -133,10 +151,9 @@ static int on_config_read(sd_event_source *source, int fd, uint32_t events, void
             callers_reply_when_saved(daemon->server.awaiting_reload,
                                      json_pack("{s:o}", "notes", json_from_strings(&reload->config->notes)),
                                      0);
-    if (r < 0)
-        config_free(reload->config);
-    free(reload->path);
-    free(reload->plugin_directory);
+    if (r == 0)
+        reload->config = NULL;
+    reload_free(reload);
     return 0;
 }
 
@@ -159,7 +176,7 @@ int method_reload(struct connection *connection, json_t *parameters, struct allo
     if (daemon->reload || !inventory_is_registered(daemon))
         return METHOD_LATER;
 
-    auto_close int done_fd = eventfd(0, EFD_CLOEXEC);
+    int done_fd = eventfd(0, EFD_CLOEXEC);
     if (done_fd < 0)
         return error_set(err, errno, "cannot reload");
 
@@ -169,13 +186,10 @@ int method_reload(struct connection *connection, json_t *parameters, struct allo
                               .done_fd = done_fd};
     r = pthread_create(&reload->thread, NULL, read_config, reload);
     if (r != 0) {
-        free(reload->path);
-        free(reload->plugin_directory);
-        free(reload->config);
-        free(take_pointer(&daemon->reload));
+        reload_free(take_pointer(&daemon->reload));
         return error_set(err, r, "cannot reload");
     }
-    watch_set(daemon->event, &daemon->reload_done, take_fd(&done_fd), EPOLLIN, true, on_config_read, daemon);
+    watch_set(daemon->event, &daemon->reload_done, done_fd, EPOLLIN, false, on_config_read, daemon);
     timer_set(daemon->event, &daemon->reload_timer, PATIENCE_USEC, timer_only_wakes, NULL);
     connection_defer(connection, ROLE_RELOAD, &daemon->server.awaiting_reload);
     return 0;
