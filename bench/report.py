@@ -24,6 +24,12 @@ def _against(peer: str, title: str, row: Row, bound: float, at_least: bool = Fal
     return Target(f"{title}, allot / {peer}", row, (row, peer), bound, at_least)
 
 
+def _own_ratio(title: str, row: Row, baseline: Row, bound: float) -> Target:
+    return Target(title, row, (baseline, Allot.name), bound)
+
+
+_CYCLE = "Cycle with 100,000 waiting / with 1,000"
+
 _TARGETS = (
     _against(TaskSpooler.name, "Blocking job", Row.BLOCKING, 1.7),
     _against(Slurm.name, "Blocking job", Row.BLOCKING, 1 / 20),
@@ -38,6 +44,22 @@ _TARGETS = (
         1.05,
     ),
     Target(Row.RSS_LONG.value, Row.RSS_LONG, None, 20),
+    Target(Row.REPLAY.value, Row.REPLAY, None, 2),
+    Target(Row.REPLAY_TENFOLD.value, Row.REPLAY_TENFOLD, None, 20),
+    Target(Row.REPLAY_PREEMPTING.value, Row.REPLAY_PREEMPTING, None, 2),
+    Target(Row.REPLAY_TENFOLD_PREEMPTING.value, Row.REPLAY_TENFOLD_PREEMPTING, None, 20),
+    _own_ratio("Mean wait / fixed partitions'", Row.WAIT_QUEUES, Row.WAIT_PARTITIONS, 1 / 4),
+    _own_ratio("Mean wait / one FIFO queue's", Row.WAIT_QUEUES, Row.WAIT_FIFO, 1 / 2),
+    _own_ratio(
+        "Mean wait with preemption / fixed partitions'", Row.WAIT_PREEMPTING, Row.WAIT_PARTITIONS, 1 / 4
+    ),
+    _own_ratio("Mean wait with preemption / one FIFO queue's", Row.WAIT_PREEMPTING, Row.WAIT_FIFO, 1 / 2),
+    _own_ratio(f"{_CYCLE}, flat", Row.FLAT_MANY, Row.FLAT_FEW, 2),
+    _own_ratio(f"{_CYCLE}, flat, with preemption", Row.FLAT_PREEMPTING_MANY, Row.FLAT_PREEMPTING_FEW, 2),
+    _own_ratio(f"{_CYCLE}, nested", Row.NESTED_MANY, Row.NESTED_FEW, 2),
+    _own_ratio(
+        f"{_CYCLE}, nested, with preemption", Row.NESTED_PREEMPTING_MANY, Row.NESTED_PREEMPTING_FEW, 2
+    ),
 )
 
 

@@ -7,13 +7,14 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/e2e"))
 
 from harness import (  # type: ignore[import-not-found]  # noqa: E402
     BUILD,
+    SHARED_DATA,
     STANDIN_MAJOR,
     Machine,
     eventually,
     make_node,
 )
 
-__all__ = ["BUILD", "STANDIN_MAJOR", "Machine", "eventually", "make_node"]
+__all__ = ["BUILD", "SHARED_DATA", "STANDIN_MAJOR", "Machine", "eventually", "make_node"]
 
 Command = list[str]
 

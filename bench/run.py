@@ -16,9 +16,11 @@ from dataclasses import replace
 
 from figures import Figures
 from measures.backlog import backlog
+from measures.choosing import choosing
 from measures.floor import floor
 from measures.jobs import blocking, burst, handover
 from measures.library import library
+from measures.philly import philly
 from measures.plan import FULL, QUICK, Plan
 from report import report
 from rig import BUILD, BenchError, require
@@ -30,6 +32,7 @@ from timing import build_programs
 
 SYSTEMS: dict[str, type[System]] = {Allot.name: Allot, TaskSpooler.name: TaskSpooler, Slurm.name: Slurm}
 SYSTEM_MEASURES = {measure.__name__: measure for measure in (blocking, burst, handover, backlog, library)}
+LONE_MEASURES = {measure.__name__: measure for measure in (floor, philly, choosing)}
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -44,7 +47,7 @@ def some_of(known: Iterable[str]) -> Callable[[str], list[str]]:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    for option, known in (("--systems", [*SYSTEMS]), ("--measures", [*SYSTEM_MEASURES, "floor"])):
+    for option, known in (("--systems", [*SYSTEMS]), ("--measures", [*SYSTEM_MEASURES, *LONE_MEASURES])):
         parser.add_argument(option, type=some_of(known), default=known, help=f"some of {','.join(known)}")
     parser.add_argument("--rounds", type=int, help=f"more are steadier (default {FULL.rounds})")
     parser.add_argument("--quick", action="store_true", help="a smoke test, whose figures mean little")
@@ -79,20 +82,24 @@ def measure(names: list[str], kinds: list[type[System]], plan: Plan, figures: Fi
                 print(f"{name}: {', '.join(kind.name for kind in group)}", file=sys.stderr)
                 with ExitStack() as cleanup:
                     SYSTEM_MEASURES[name](group, group_plan, figures, cleanup)
-    if "floor" in names:
-        with ExitStack() as cleanup:
-            floor(plan, figures, cleanup)
+    for name in names:
+        if name in LONE_MEASURES:
+            print(name, file=sys.stderr)
+            with ExitStack() as cleanup:
+                LONE_MEASURES[name](plan, figures, cleanup)
 
 
 def main() -> None:
     options = parse_options()
     plan = QUICK if options.quick else FULL
     plan = replace(plan, rounds=options.rounds or plan.rounds)
-    kinds = [SYSTEMS[name] for name in options.systems]
+    runs_jobs = any(name in SYSTEM_MEASURES for name in options.measures)
+    kinds = [SYSTEMS[name] for name in options.systems if runs_jobs]
 
     # Before becoming root, so that the build folder stays its owner's.
     build_programs()
-    become_root()
+    if runs_jobs or "floor" in options.measures:
+        become_root()
     for kind in kinds:
         for tool in kind.needs:
             require(shutil.which(tool), f"no {tool}: run bench/install-peers, or leave out {kind.name}")

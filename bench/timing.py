@@ -43,6 +43,12 @@ def program(name: str) -> str:
     return str(_PROGRAMS / name)
 
 
+def output_of(command: Command) -> str:
+    result = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    require(result.returncode == 0, f"{command[0]} failed: {result.stderr}")
+    return result.stdout
+
+
 def parse_spans(text: str) -> list[Span]:
     return [Span(*map(int, line.split())) for line in text.splitlines()]
 

@@ -10,10 +10,9 @@
 
 #define NEVER_STARTED_REASON "still waiting when every other job had ended"
 
-static bool is_counted(const struct workload *workload, const struct outcome *outcome, size_t resource)
+static bool is_counted(const struct workload *workload, size_t resource)
 {
-    return workload->size_sources[resource] &&
-           (workload->is_wanted[resource] || outcome->tallies->used_hours[resource] > 0);
+    return workload->size_sources[resource] && workload->is_wanted[resource];
 }
 
 /* The one that the table has room for: the busiest kind of device, or else vcores. */
@@ -65,14 +64,14 @@ static void print_line(const char *label, const struct buffer *text)
         printf("%s: %s\n", label, printable.data);
 }
 
-static void print_machine(const struct workload *workload, const struct outcome *outcome)
+static void print_machine(const struct workload *workload)
 {
     auto_buffer struct buffer sized = {0}, unsized = {0};
 
     for (size_t i = 0; i < workload->machine.n_resources; i++) {
         const struct resource *resource = &workload->machine.resources[i];
 
-        if (is_counted(workload, outcome, i))
+        if (is_counted(workload, i))
             buffer_printf(&sized, "%s%s=%s (from %s)", sized.size ? ", " : "", resource->name,
                           format_amount(resource->name, resource->total).text, workload->size_sources[i]);
         else if (workload->is_wanted[i])
@@ -115,7 +114,7 @@ static void print_mishaps(const struct tally *tally)
 
 void report_print_table(const struct workload *workload, const struct outcome *outcome)
 {
-    print_machine(workload, outcome);
+    print_machine(workload);
     print_input_notes(workload);
     printf("Simulated %s. USED and LOST are %s-hours.\n\n", format_duration(outcome->span_usec).text,
            workload->machine.resources[main_resource(workload, outcome)].name);
@@ -159,7 +158,7 @@ static json_t *view_tally(const struct workload *workload, const struct outcome 
     json_t *use = json_object();
 
     for (size_t i = 0; i < workload->machine.n_resources; i++)
-        if (is_counted(workload, outcome, i))
+        if (is_counted(workload, i))
             json_object_set_new(use, workload->machine.resources[i].name,
                                 json_pack("{s:f, s:f, s:f}", "hours", tally->used_hours[i], "share",
                                           outcome_share(outcome, tally, &workload->machine, i), "lost_hours",
@@ -178,7 +177,7 @@ void report_print_json(const struct workload *workload, const struct outcome *ou
     for (size_t i = 0; i < workload->machine.n_resources; i++) {
         const struct resource *resource = &workload->machine.resources[i];
 
-        if (is_counted(workload, outcome, i))
+        if (is_counted(workload, i))
             json_object_set_new(machine, resource->name,
                                 json_pack("{s:I, s:s}", "total", (json_int_t)resource->total, "source",
                                           workload->size_sources[i]));
