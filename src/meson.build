@@ -24,8 +24,9 @@ policy = declare_dependency(
   dependencies: [model, cc.find_library('m')],
   link_with: static_library('policy',
     'ledger/ledger.c',
-    'sched/admission.c', 'sched/capacity.c', 'sched/explain.c', 'sched/guarantee.c', 'sched/lanes.c', 'sched/pass.c',
-    'sched/pools.c', 'sched/reclaim.c', 'sched/replay.c', 'sched/scheduler.c', 'sched/seniors.c', 'sched/tree.c',
+    'sched/admission.c', 'sched/capacity.c', 'sched/explain.c', 'sched/guarantee.c', 'sched/lanes.c', 'sched/line.c',
+    'sched/pass.c', 'sched/pools.c', 'sched/reclaim.c', 'sched/replay.c', 'sched/scheduler.c', 'sched/seniors.c',
+    'sched/stall.c', 'sched/tree.c',
     dependencies: model))
 
 config = declare_dependency(

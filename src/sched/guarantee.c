@@ -74,21 +74,26 @@ bool guarantee_crowds_out(const struct scheduler *scheduler, const struct ticket
     return false;
 }
 
+bool guarantee_has_room(const struct scheduler *scheduler, struct queue *queue, struct queue *inner)
+{
+    bool has_room = false;
+
+    for (size_t i = 0; i < scheduler->n_resources; i++)
+        if (queue->guarantee.slots[i].is_named) {
+            uint64_t room = headroom(scheduler, queue, inner, i);
+
+            if (room < inner->maximum.slots[i].least)
+                return false;
+            has_room |= room > 0;
+        }
+    return has_room;
+}
+
 bool guarantee_could_cover_any(const struct scheduler *scheduler, struct queue *leaf)
 {
-    for (struct queue *queue = leaf; queue->parent; queue = queue->parent) {
-        bool has_room = false, lacks_room = false;
-
-        for (size_t i = 0; i < scheduler->n_resources; i++)
-            if (queue->guarantee.slots[i].is_named) {
-                uint64_t room = headroom(scheduler, queue, leaf, i);
-
-                has_room |= room > 0;
-                lacks_room |= room < leaf->maximum.slots[i].least;
-            }
-        if (has_room && !lacks_room)
+    for (struct queue *queue = leaf; queue->parent; queue = queue->parent)
+        if (guarantee_has_room(scheduler, queue, leaf))
             return true;
-    }
     return false;
 }
 
@@ -130,9 +135,11 @@ static void claim_for_senior(const struct scheduler *scheduler, const struct tic
 
 void guarantee_await(const struct scheduler *scheduler, const struct ticket *ticket)
 {
-    if (ticket->is_senior && !guarantee_crowds_out(scheduler, ticket))
+    if (ticket->is_senior && !guarantee_crowds_out(scheduler, ticket)) {
         claim_for_senior(scheduler, ticket);
-    else if (holds_back_later_jobs(scheduler, ticket))
+    } else if (holds_back_later_jobs(scheduler, ticket)) {
+        stall_note_awaited(ticket);
         VECTOR_FOREACH(const struct demand, need, &ticket->job->request.demands)
             pool_slot(scheduler, &ticket->account->queue->guarantee, need->resource)->awaited += need->amount;
+    }
 }

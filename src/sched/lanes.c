@@ -16,16 +16,42 @@ static void make_key(const struct ticket *ticket, struct buffer *key)
     buffer_append(key, job->request.pins.data, job->request.pins.size);
 }
 
-static int compare_lanes(const struct lane *a, const struct lane *b)
+static struct place place_of(struct lane *lane)
 {
-    const struct ticket *left = a->tickets, *right = b->tickets;
-    enum queue_order order = left->account->queue->spec->rules.order;
+    const struct ticket *first = lane->tickets;
+    bool by_priority = first->account->queue->spec->rules.order == ORDER_PRIORITY;
 
-    if (order == ORDER_PRIORITY && left->job->priority != right->job->priority)
-        return left->job->priority > right->job->priority ? -1 : 1;
-    if (order == ORDER_FAIR && left->account->fair_key != right->account->fair_key)
-        return left->account->fair_key < right->account->fair_key ? -1 : 1;
-    return left->job->id < right->job->id ? -1 : 1;
+    /* The keys are all 0 unless the order is fair. */
+    return (struct place){by_priority ? first->job->priority : 0, &first->account->fair_key, first->job->id,
+                          lane};
+}
+
+static int compare_keys(double a, double b)
+{
+    return (a > b) - (a < b);
+}
+
+static int compare_accounts(const struct account *a, const struct account *b)
+{
+    return compare_keys(a->fair_key, b->fair_key);
+}
+
+/* Returns whether the users stand as they did, which is cheaper to learn than that their lanes do. */
+static bool refresh_fair_keys(const struct scheduler *scheduler, struct queue *queue)
+{
+    double last_old_key = -1, last_key = -1;
+    bool is_same = true;
+
+    for (struct account *account = queue->accounts; account; account = account->hh.next)
+        if (account->n_waiting > 0) {
+            double key = account_fair_key(scheduler, account);
+            int was = compare_keys(last_old_key, account->fair_key);
+
+            is_same &= was <= 0 && was == compare_keys(last_key, key);
+            last_old_key = account->fair_key;
+            last_key = account->fair_key = key;
+        }
+    return is_same;
 }
 
 void lanes_sort(const struct scheduler *scheduler, struct queue *queue)
@@ -35,20 +61,12 @@ void lanes_sort(const struct scheduler *scheduler, struct queue *queue)
         return;
 
     queue->sorted_in_pass = scheduler->pass;
-    for (struct account *account = queue->accounts; account; account = account->hh.next)
-        if (account->n_waiting > 0)
-            account->fair_key = account_fair_key(scheduler, account);
-    DL_SORT(queue->lanes, compare_lanes);
-}
+    if (refresh_fair_keys(scheduler, queue))
+        return;
 
-/* Searches from the back, where new jobs belong. */
-static void insert_lane(struct queue *queue, struct lane *lane)
-{
-    struct lane *before = queue->lanes ? queue->lanes->prev : NULL;
-
-    while (before && compare_lanes(lane, before) < 0)
-        before = before == queue->lanes ? NULL : before->prev;
-    DL_APPEND_ELEM(queue->lanes, before, lane);
+    queue->is_stalled = false;
+    HASH_SORT(queue->accounts, compare_accounts);
+    line_sort(&queue->line);
 }
 
 static void clear_summary(const struct scheduler *scheduler, struct queue *queue)
@@ -72,8 +90,8 @@ void lanes_summarise(const struct scheduler *scheduler, struct queue *queue)
 
     queue->summary_is_stale = false;
     clear_summary(scheduler, queue);
-    for (const struct lane *lane = queue->lanes; lane; lane = lane->next)
-        add_to_summary(scheduler, queue, lane->tickets->job);
+    LINE_FOREACH(place, &queue->line)
+        add_to_summary(scheduler, queue, place->lane->tickets->job);
 
     for (size_t i = 0; i < queue->n_children && queue->children[i]->oldest != UINT64_MAX; i++) {
         const struct queue *child = queue->children[i];
@@ -122,9 +140,9 @@ void lanes_add(struct scheduler *scheduler, struct ticket *ticket)
         return;
     }
     if (lane->tickets)
-        DL_DELETE(queue->lanes, lane);
+        line_remove(&queue->line, place_of(lane));
     DL_PREPEND(lane->tickets, ticket);
-    insert_lane(queue, lane);
+    line_insert(&queue->line, place_of(lane));
     tree_rerank(scheduler, queue);
 }
 
@@ -137,17 +155,14 @@ void lanes_remove(struct scheduler *scheduler, struct ticket *ticket)
     ticket->lane = NULL;
     seniors_remove(scheduler, ticket);
     scheduler->n_timed -= ticket->job->time_limit_usec > 0;
+    if (was_first)
+        line_remove(&queue->line, place_of(lane));
     DL_DELETE(lane->tickets, ticket);
     if (!was_first)
         return;
 
-    /* Its next job is younger, so the lane can only move back. */
-    struct lane *after = lane->next;
-    DL_DELETE(queue->lanes, lane);
     if (lane->tickets) {
-        while (after && compare_lanes(after, lane) < 0)
-            after = after->next;
-        DL_PREPEND_ELEM(queue->lanes, after, lane);
+        line_insert(&queue->line, place_of(lane));
     } else {
         HASH_DEL(scheduler->lanes, lane);
         buffer_clear(&lane->key);

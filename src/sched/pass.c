@@ -42,6 +42,7 @@ static bool try_claimants(const struct pass *pass)
         struct fit fit = pools_fit(scheduler, ticket, &ticket->job->request);
 
         next = ticket->next;
+        ticket->account->queue->jumped_in_pass = scheduler->pass;
         if (decide_start(pass, ticket, &fit))
             return true;
 
@@ -91,6 +92,8 @@ static bool try_lane(const struct pass *pass, struct lane *lane)
                      (!fit.is_shut_out || ticket->is_senior || scheduler->policy->preempts);
 
     if (has_turn) {
+        if (pass->within_guarantees)
+            ticket->account->queue->is_stalled = false;
         if (decide_start(pass, ticket, &fit))
             return true;
         if (may_claim && try_reclaim(pass, ticket))
@@ -108,42 +111,70 @@ static bool try_lane(const struct pass *pass, struct lane *lane)
 
 static bool is_worth_trying(const struct pass *pass, struct queue *queue)
 {
-    if (pass->within_guarantees && queue->lanes && !guarantee_could_cover_any(pass->scheduler, queue))
+    if (pass->within_guarantees && line_first(&queue->line) &&
+        !guarantee_could_cover_any(pass->scheduler, queue))
         return false;
     return !pass->decision || (pass->within_guarantees && pass->scheduler->policy->preempts) ||
            !pools_exhausted_for(pass->scheduler, queue);
 }
 
+static bool may_skip_stalled(const struct pass *pass, struct queue *parent)
+{
+    return pass->within_guarantees && pass->decision && stall_is_local(pass->scheduler, parent);
+}
+
+static bool try_leaf(const struct pass *pass, struct queue *leaf)
+{
+    struct scheduler *scheduler = pass->scheduler;
+    bool has_hope = is_worth_trying(pass, leaf);
+
+    if (has_hope)
+        lanes_sort(scheduler, leaf);
+    if (may_skip_stalled(pass, leaf->parent))
+        stall_assume(scheduler, leaf);
+    if (!has_hope)
+        return false;
+
+    LINE_FOREACH(place, &leaf->line) {
+        if (try_lane(pass, place->lane))
+            return true;
+        if (!is_worth_trying(pass, leaf))
+            return false;
+    }
+
+    /* Having paid for a whole scan, we may as well make the next one shorter. */
+    lanes_summarise(scheduler, leaf);
+    return false;
+}
+
 static bool try_queue(const struct pass *pass, struct queue *queue)
 {
+    if (line_first(&queue->line))
+        return try_leaf(pass, queue);
     if (!is_worth_trying(pass, queue))
         return false;
 
+    bool skips_stalled = may_skip_stalled(pass, queue);
     for (size_t i = 0; i < queue->n_children && queue_has_lanes(queue->children[i]); i++) {
+        if (skips_stalled && queue->children[i]->is_stalled &&
+            stall_holds(pass->scheduler, queue->children[i]))
+            continue;
         if (try_queue(pass, queue->children[i]))
             return true;
         if (!is_worth_trying(pass, queue))
             return false;
     }
-
-    lanes_sort(pass->scheduler, queue);
-    for (struct lane *lane = queue->lanes; lane; lane = lane->next) {
-        if (try_lane(pass, lane))
-            return true;
-        if (!is_worth_trying(pass, queue))
-            return false;
-    }
-
-    /* Having paid for a whole scan, we may as well make the next one shorter. */
     lanes_summarise(pass->scheduler, queue);
     return false;
 }
 
 static bool try_lanes(const struct pass *pass)
 {
-    VECTOR_FOREACH(struct ticket *, senior, &pass->scheduler->seniors)
+    VECTOR_FOREACH(struct ticket *, senior, &pass->scheduler->seniors) {
+        (*senior)->account->queue->jumped_in_pass = pass->scheduler->pass;
         if (try_lane(pass, (*senior)->lane))
             return true;
+    }
     return try_queue(pass, pass->scheduler->root);
 }
 
@@ -151,6 +182,7 @@ static void run_pass(struct scheduler *scheduler, uint64_t now_usec, struct deci
 {
     scheduler->now_usec = now_usec;
     scheduler->pass++;
+    scheduler->keeps_something = false;
     buffer_clear(&scheduler->kept_devices);
     capacity_refresh(scheduler);
 

@@ -221,6 +221,7 @@ void pools_keep(struct scheduler *scheduler, const struct ticket *ticket, const 
     const struct job *job = ticket->job;
     if (!keeps_anything(scheduler, ticket, fit))
         return;
+    scheduler->keeps_something = true;
 
     /* Held up by a limit of its own, it has no call on the pools beyond that. */
     const struct pool *beyond =

@@ -130,7 +130,7 @@ const struct ticket *scheduler_first(const struct scheduler *scheduler)
 
     while (queue->n_children > 0)
         queue = queue->children[0];
-    return scheduler->claimants ?: queue->lanes ? queue->lanes->tickets : NULL;
+    return scheduler->claimants ?: line_first(&queue->line) ? line_first(&queue->line)->lane->tickets : NULL;
 }
 
 bool scheduler_wants_device(const struct scheduler *scheduler, const char *id)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "sched/line.h"
 #include "sched/scheduler.h"
 
 /* Being a running job is counted like a resource, of which each job needs one, so limits on jobs need no code
@@ -50,6 +51,13 @@ struct pool {
 };
 
 struct queue {
+    /* First and together: all that a pass reads of a queue that it skips. See stall.c. */
+    struct line line;
+    bool is_stalled;
+    bool stall_rests_on_fair_order;
+    uint64_t jumped_in_pass;   /* the last in which a job of its own was tried out of order */
+    struct request stall_free; /* it stays stalled while this much is free */
+
     const struct queue_spec *spec;
     struct queue_spec *own_spec; /* a draining queue's, which the policy no longer has */
     struct queue *parent;
@@ -65,7 +73,6 @@ struct queue {
     uint64_t shortest_usec; /* no more than any of its waiting jobs' time limits */
     bool summary_is_stale;
 
-    struct lane *lanes; /* in the order that they are tried */
     uint64_t sorted_in_pass;
     struct account *accounts;
     UT_hash_handle hh;
@@ -109,7 +116,6 @@ struct lane {
     uint64_t pass;           /* the last that tried it */
     uint64_t guarantee_pass; /* and the last that counted it against the guarantees */
     struct obstacle obstacle;
-    struct lane *prev, *next;
     UT_hash_handle hh;
 };
 
@@ -141,6 +147,7 @@ struct scheduler {
     uint64_t now_usec;
     uint64_t pass;
     uint64_t trial;
+    bool keeps_something;       /* in this pass */
     struct buffer kept_devices; /* of struct kept_device, in this pass */
 };
 
@@ -190,7 +197,7 @@ static inline bool obstacle_is_lasting(const struct obstacle *obstacle)
 
 static inline bool queue_has_lanes(const struct queue *queue)
 {
-    return queue->lanes || (queue->n_children > 0 && queue->children[0]->oldest != UINT64_MAX);
+    return line_first(&queue->line) || (queue->n_children > 0 && queue->children[0]->oldest != UINT64_MAX);
 }
 
 /* tree.c */
@@ -252,11 +259,21 @@ bool guarantee_leaves_uncovered(const struct scheduler *scheduler, const struct 
 bool guarantee_is_firm(const struct scheduler *scheduler, const struct ticket *ticket);
 /* Whether it cannot fit beside what other queues hold within their guarantees. */
 bool guarantee_crowds_out(const struct scheduler *scheduler, const struct ticket *ticket);
+/* Going by the least that the jobs waiting in `inner` need. */
+bool guarantee_has_room(const struct scheduler *scheduler, struct queue *queue, struct queue *inner);
 bool guarantee_could_cover_any(const struct scheduler *scheduler, struct queue *leaf);
 /* Counts the job against its queues' guarantees for the jobs after it. */
 void guarantee_claim(const struct scheduler *scheduler, const struct ticket *ticket);
 /* Counts a job that must borrow against the later jobs of its queue, if it should hold them back. */
 void guarantee_await(const struct scheduler *scheduler, const struct ticket *ticket);
+
+/* stall.c */
+/* Whether its children have only their own guarantees left in this pass. Only then do stalls count. */
+bool stall_is_local(const struct scheduler *scheduler, struct queue *parent);
+bool stall_holds(const struct scheduler *scheduler, struct queue *leaf);
+/* Before a scan, which takes it back if any job has its turn. */
+void stall_assume(const struct scheduler *scheduler, struct queue *leaf);
+void stall_note_awaited(const struct ticket *ticket);
 
 /* reclaim.c */
 /* Whether the job can start once the leaving jobs and these victims, which it appends, have gone. */

@@ -18,7 +18,7 @@ static struct queue *add_queue(struct scheduler *scheduler, struct queue *parent
 {
     struct queue *queue = must_calloc(1, sizeof *queue);
 
-    *queue = (struct queue){spec, .parent = parent, .oldest = UINT64_MAX};
+    *queue = (struct queue){.spec = spec, .parent = parent, .oldest = UINT64_MAX};
     queue->guarantee = (struct pool){POOL_GUARANTEE, queue, &queue->maximum};
     queue->maximum =
         (struct pool){parent ? POOL_MAXIMUM : POOL_MACHINE, queue, parent ? &parent->maximum : NULL};
@@ -70,6 +70,8 @@ void scheduler_free(struct scheduler *scheduler)
         free(queue->guarantee.slots);
         free(queue->maximum.slots);
         free(queue->children);
+        request_done(&queue->stall_free);
+        free(queue->line.places);
         queue_spec_free(queue->own_spec);
         free(queue);
     }
@@ -196,12 +198,13 @@ static double slowness(const struct queue *queue)
 
 void tree_rerank(const struct scheduler *scheduler, struct queue *queue)
 {
+    queue->is_stalled = false;
     for (; queue->parent; queue = queue->parent) {
         struct queue **siblings = queue->parent->children;
 
         queue->share = slowness(queue) * dominant_share(scheduler, &queue->guarantee, false) /
                        fmax(dominant_share(scheduler, &queue->guarantee, true), TOKEN_GUARANTEE);
-        queue->oldest = queue->lanes ? queue->lanes->tickets->job->id : UINT64_MAX;
+        queue->oldest = line_first(&queue->line) ? line_first(&queue->line)->first_id : UINT64_MAX;
         for (size_t i = 0; i < queue->n_children && queue->children[i]->oldest != UINT64_MAX; i++)
             queue->oldest = MIN(queue->oldest, queue->children[i]->oldest);
 

@@ -1,0 +1,59 @@
+/*
+ * A queue is stalled when none of its waiting jobs is within its guarantee: that is full, or jobs that must
+ * borrow have spoken for it. Under a backlog most queues are, and finding it out can take a scan, so it is
+ * remembered until the queue changes. This only saves time, and alters no decision.
+ */
+#include "sched/state.h"
+
+bool stall_is_local(const struct scheduler *scheduler, struct queue *parent)
+{
+    for (; parent->parent; parent = parent->parent)
+        if (guarantee_has_room(scheduler, parent, parent))
+            return false;
+    return true;
+}
+
+/* By what has gone before it in this pass: its own claimants and seniors, or any job that could shut its jobs
+ * out, which then speak for nothing unless they could reclaim. */
+static bool is_disturbed(const struct scheduler *scheduler, const struct queue *leaf)
+{
+    return leaf->jumped_in_pass == scheduler->pass ||
+           (scheduler->keeps_something && !scheduler->policy->preempts);
+}
+
+bool stall_holds(const struct scheduler *scheduler, struct queue *leaf)
+{
+    if (is_disturbed(scheduler, leaf))
+        return false;
+    /* With more free, more jobs speak for the guarantee, and never fewer. */
+    VECTOR_FOREACH(const struct demand, need, &leaf->stall_free.demands)
+        if (scheduler->supply[need->resource].free < need->amount)
+            return false;
+    if (leaf->stall_rests_on_fair_order)
+        lanes_sort(scheduler, leaf);
+    return leaf->is_stalled;
+}
+
+void stall_assume(const struct scheduler *scheduler, struct queue *leaf)
+{
+    leaf->is_stalled = !is_disturbed(scheduler, leaf);
+    leaf->stall_rests_on_fair_order = false;
+    request_done(&leaf->stall_free);
+}
+
+void stall_note_awaited(const struct ticket *ticket)
+{
+    struct queue *leaf = ticket->account->queue;
+    if (!leaf->is_stalled)
+        return;
+
+    /* Recent use decays alike for all users, so only present use can change the fair order. */
+    leaf->stall_rests_on_fair_order = leaf->spec->rules.order == ORDER_FAIR && leaf->maximum.jobs.used > 0;
+    VECTOR_FOREACH(const struct demand, need, &ticket->job->request.demands) {
+        const struct slot *owned = &leaf->guarantee.slots[need->resource];
+
+        if (need->amount > owned->limit &&
+            minus(need->amount, owned->used) > request_amount(&leaf->stall_free, need->resource))
+            request_set_amount(&leaf->stall_free, need->resource, need->amount - owned->used);
+    }
+}
