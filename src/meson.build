@@ -36,6 +36,8 @@ config = declare_dependency(
     'config/shares.c', 'config/validate.c',
     dependencies: [model, yaml]))
 
+subdir('import')
+
 # Each program links jansson itself, in its own way.
 jansson_headers = jansson.partial_dependency(compile_args: true, includes: true)
 protocol = declare_dependency(
@@ -77,8 +79,10 @@ executable('allot', 'cli/front.c',
 executable('allot-full', 'cli/jobs.c', 'cli/logs.c', 'cli/machine.c', 'cli/main.c', 'cli/queues.c', 'cli/table.c',
   link_with: cli, dependencies: [protocol, jansson, smartcols], install: true, install_dir: helper_dir)
 
-executable('allot-plan', 'cli/plan.c', 'cli/table.c',
-  link_with: cli, dependencies: [config, policy, protocol, jansson, smartcols], install: true, install_dir: helper_dir)
+subdir('simulate')
+
+executable('allot-plan', 'cli/simulate.c', 'cli/simulate_report.c', 'cli/config.c', 'cli/plan.c', 'cli/table.c',
+  link_with: cli, dependencies: [simulate, config, import_yarn, policy, protocol, jansson, smartcols], install: true, install_dir: helper_dir)
 
 executable('allot-shim', 'shim/descendants.c', 'shim/launch.c', 'shim/main.c', 'shim/watch.c',
   dependencies: [isolate, quick_start], pie: true, install: true, install_dir: helper_dir)
