@@ -117,12 +117,21 @@ struct fit pools_fit(struct scheduler *scheduler, const struct ticket *ticket, c
 static uint64_t room_due_usec(const struct scheduler *scheduler, const struct pool *pool,
                               const struct slot *slot, struct demand need)
 {
-    uint64_t missing = minus(slot->used + need.amount, slot->limit);
+    uint64_t missing = minus(slot->used + need.amount, slot->limit), unseen = scheduler->n_leaving;
+
+    /* A job that has been told to end seldom takes its whole grace. */
+    for (const struct ticket *ticket = scheduler->ending; ticket && missing > 0 && unseen > 0;
+         ticket = ticket->next_ending)
+        if (ticket->state == TICKET_LEAVING) {
+            unseen--;
+            if (pool_contains(pool, ticket))
+                missing = minus(missing, pool_share_of(scheduler, pool, ticket, need.resource));
+        }
     if (missing == 0)
         return 0;
 
     for (const struct ticket *ticket = scheduler->ending; ticket; ticket = ticket->next_ending) {
-        if (pool_contains(pool, ticket))
+        if (ticket->state == TICKET_RUNNING && pool_contains(pool, ticket))
             missing = minus(missing, pool_share_of(scheduler, pool, ticket, need.resource));
         if (missing == 0)
             return ticket->ends_usec;

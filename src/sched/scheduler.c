@@ -42,6 +42,7 @@ static void take_out(struct scheduler *scheduler, struct ticket *ticket, uint64_
         count_waiting(ticket, -1);
 
     if (ticket->state == TICKET_RUNNING || ticket->state == TICKET_LEAVING) {
+        scheduler->n_leaving -= ticket->state == TICKET_LEAVING;
         DL_DELETE(scheduler->running, ticket);
         set_end(scheduler, ticket, USEC_NEVER);
         tree_charge(scheduler, ticket, false, now_usec);
@@ -119,6 +120,7 @@ void scheduler_start(struct scheduler *scheduler, struct ticket *ticket, const s
 void scheduler_mark_leaving(struct scheduler *scheduler, struct ticket *ticket, uint64_t by_usec)
 {
     if (ticket->state == TICKET_RUNNING || (ticket->state == TICKET_LEAVING && by_usec < ticket->ends_usec)) {
+        scheduler->n_leaving += ticket->state == TICKET_RUNNING;
         ticket->state = TICKET_LEAVING;
         set_end(scheduler, ticket, by_usec);
     }

@@ -138,7 +138,8 @@ struct scheduler {
     struct ticket *claimants; /* the firm ones first */
     struct ticket *running;   /* oldest first */
     struct ticket *ending;    /* those whose end is known, soonest first */
-    uint64_t n_timed;         /* waiting jobs that have a time limit */
+    uint64_t n_leaving;
+    uint64_t n_timed; /* waiting jobs that have a time limit */
 
     struct buffer seniors; /* of struct ticket *, in the order that they became so */
     uint64_t starts_this_round;

@@ -162,6 +162,17 @@ static void nothing_backfills_while_the_wait_is_unknown(void **state)
     assert_decides(world, "");
 }
 
+static void nothing_backfills_on_the_grace_of_a_job_that_is_ending(void **state)
+{
+    auto_world struct world *world = world_new(4, 0);
+
+    run(world, .gpu = 1);
+    scheduler_mark_leaving(world->scheduler, &job_with_id(world, 1)->ticket, world->now_usec + SECONDS(60));
+    submit(world, .gpu = 4);
+    submit(world, .gpu = 1, .seconds = 30);
+    assert_decides(world, "");
+}
+
 static void a_backfilled_job_does_not_delay_another_that_waits_to_backfill(void **state)
 {
     auto_world struct world *world = world_new(4, 0);
@@ -190,6 +201,7 @@ int main(void)
         cmocka_unit_test(a_job_that_is_always_passed_goes_first_in_the_end),
         cmocka_unit_test(a_later_job_backfills_only_if_it_ends_in_time),
         cmocka_unit_test(nothing_backfills_while_the_wait_is_unknown),
+        cmocka_unit_test(nothing_backfills_on_the_grace_of_a_job_that_is_ending),
         cmocka_unit_test(a_backfilled_job_does_not_delay_another_that_waits_to_backfill),
     };
 
