@@ -174,6 +174,8 @@ static void reclaim(struct trial *trial, const struct decision *decision)
         trial_note(trial, "%" PRIu64 " is preempted", victim->job.id);
         victim->stops_usec = MIN(victim->stops_usec, stops_usec);
         trial->n_preempted++;
+        /* Backfill goes by time limits, and cannot foresee that a job will be cut short. */
+        trial->refused_passed_job = 0;
     }
 }
 
