@@ -118,6 +118,18 @@ static bool find_shortfalls(const struct scheduler *scheduler, const struct tick
     return find_pin_shortfalls(scheduler, claimant, shortfalls);
 }
 
+/* What firm claimants below a parent are about to hold. */
+static uint64_t arriving_below(const struct scheduler *scheduler, const struct queue *queue, size_t resource)
+{
+    uint64_t amount = 0;
+
+    for (const struct ticket *ticket = scheduler->claimants; ticket && ticket->claim_is_firm;
+         ticket = ticket->next)
+        if (queue_contains(queue, ticket->account->queue->parent))
+            amount += request_amount(&ticket->job->request, resource);
+    return amount;
+}
+
 /* Its queue, and each above that up to where it meets the owner's line, holds more than its guarantee. */
 static bool is_borrowing(const struct scheduler *scheduler, const struct ticket *ticket,
                          const struct shortfall *shortfall)
@@ -130,7 +142,8 @@ static bool is_borrowing(const struct scheduler *scheduler, const struct ticket 
          queue = queue->parent) {
         const struct slot *slot = &queue->guarantee.slots[shortfall->resource];
 
-        if (slot->used <= slot->limit + *freed(scheduler, &queue->guarantee, shortfall->resource))
+        if (slot->used + arriving_below(scheduler, queue, shortfall->resource) <=
+            slot->limit + *freed(scheduler, &queue->guarantee, shortfall->resource))
             return false;
     }
     return true;
