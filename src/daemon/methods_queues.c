@@ -17,7 +17,6 @@
 struct queue_listing {
     const struct machine *machine;
     json_t *queues;
-    const struct policy *policy;
 };
 
 static json_t *view_amounts(const struct machine *machine, const uint64_t *amounts)
@@ -34,15 +33,9 @@ static void add_queue(const struct queue_status *status, void *userdata)
 {
     const struct queue_listing *listing = userdata;
     const struct queue_spec *spec = status->spec;
-    bool is_replaced = false;
-
-    if (status->draining)
-        POLICY_FOREACH_QUEUE(other, listing->policy)
-            is_replaced |= strcmp((*other)->path, spec->path) == 0;
 
     json_array_append_new(listing->queues,
-                          json_pack("{s:s+, s:s, s:s, s:o, s:o, s:o, s:I, s:I}", "path", spec->path,
-                                    is_replaced ? "~" : "", "state",
+                          json_pack("{s:s, s:s, s:s, s:o, s:o, s:o, s:I, s:I}", "path", spec->path, "state",
                                     status->draining      ? "draining"
                                     : spec->rules.stopped ? "stopped"
                                                           : "running",
@@ -59,8 +52,7 @@ int method_list_queues(struct connection *connection, json_t *parameters, struct
     if (r < 0)
         return r;
 
-    struct queue_listing listing = {&connection->daemon->machine, json_array(),
-                                    &connection->daemon->config->policy};
+    struct queue_listing listing = {&connection->daemon->machine, json_array()};
     scheduler_visit_queues(connection->daemon->scheduler, add_queue, &listing);
     connection_reply(connection, json_pack("{s:o}", "queues", listing.queues));
     return 0;
