@@ -26,8 +26,8 @@ bool stall_holds(const struct scheduler *scheduler, struct queue *leaf)
     if (is_disturbed(scheduler, leaf))
         return false;
     /* With more free, more jobs speak for the guarantee, and never fewer. */
-    VECTOR_FOREACH(const struct demand, need, &leaf->stall_free.demands)
-        if (scheduler->supply[need->resource].free < need->amount)
+    for (size_t i = 0; i < STALL_RESOURCES_MAX && leaf->stall_free[i].amount; i++)
+        if (scheduler->supply[leaf->stall_free[i].resource].free < leaf->stall_free[i].amount)
             return false;
     if (leaf->stall_rests_on_fair_order)
         lanes_sort(scheduler, leaf);
@@ -38,7 +38,18 @@ void stall_assume(const struct scheduler *scheduler, struct queue *leaf)
 {
     leaf->is_stalled = !is_disturbed(scheduler, leaf);
     leaf->stall_rests_on_fair_order = false;
-    request_done(&leaf->stall_free);
+    memset(leaf->stall_free, 0, sizeof leaf->stall_free);
+}
+
+static void rest_on_free(struct queue *leaf, struct demand need)
+{
+    for (struct demand *entry = leaf->stall_free; entry < leaf->stall_free + STALL_RESOURCES_MAX; entry++)
+        if (entry->amount == 0 || entry->resource == need.resource) {
+            if (need.amount > entry->amount)
+                *entry = need;
+            return;
+        }
+    leaf->is_stalled = false;
 }
 
 void stall_note_awaited(const struct ticket *ticket)
@@ -52,8 +63,7 @@ void stall_note_awaited(const struct ticket *ticket)
     VECTOR_FOREACH(const struct demand, need, &ticket->job->request.demands) {
         const struct slot *owned = &leaf->guarantee.slots[need->resource];
 
-        if (need->amount > owned->limit &&
-            minus(need->amount, owned->used) > request_amount(&leaf->stall_free, need->resource))
-            request_set_amount(&leaf->stall_free, need->resource, need->amount - owned->used);
+        if (need->amount > owned->limit && need->amount > owned->used)
+            rest_on_free(leaf, (struct demand){need->resource, need->amount - owned->used});
     }
 }

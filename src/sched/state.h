@@ -50,20 +50,21 @@ struct pool {
     size_t n_slots;
 };
 
+#define STALL_RESOURCES_MAX 3
+
 struct queue {
     /* First and together: all that a pass reads of a queue that it skips. See stall.c. */
     struct line line;
     bool is_stalled;
     bool stall_rests_on_fair_order;
-    uint64_t jumped_in_pass;   /* the last in which a job of its own was tried out of order */
-    struct request stall_free; /* it stays stalled while this much is free */
+    uint64_t jumped_in_pass; /* the last in which a job of its own was tried out of order */
+    struct demand stall_free[STALL_RESOURCES_MAX]; /* it stays stalled while this much is free; ends at a 0 */
 
     const struct queue_spec *spec;
     struct queue_spec *own_spec; /* a draining queue's, which the policy no longer has */
     struct queue *parent;
     struct queue **children; /* those with waiting jobs first, and of them the most deserving */
     size_t n_children;
-    size_t rank;
     struct pool guarantee, maximum;
 
     double share;            /* its dominant share of the machine, over its guarantee's, times `slowness` */

@@ -26,8 +26,7 @@ static struct queue *add_queue(struct scheduler *scheduler, struct queue *parent
     if (parent) {
         parent->children =
             must(reallocarray(parent->children, parent->n_children + 1, sizeof(struct queue *)));
-        queue->rank = parent->n_children++;
-        parent->children[queue->rank] = queue;
+        parent->children[parent->n_children++] = queue;
     }
     return queue;
 }
@@ -70,7 +69,6 @@ void scheduler_free(struct scheduler *scheduler)
         free(queue->guarantee.slots);
         free(queue->maximum.slots);
         free(queue->children);
-        request_done(&queue->stall_free);
         free(queue->line.places);
         queue_spec_free(queue->own_spec);
         free(queue);
@@ -171,14 +169,28 @@ static bool goes_before(const struct queue *a, const struct queue *b)
     return a->share < b->share;
 }
 
-static void move_to_rank(struct queue *queue, size_t rank)
+/* Its siblings are in order. Only a few of them are looked at, since each look is a cache miss. */
+static void move_into_order(struct queue *queue)
 {
     struct queue **siblings = queue->parent->children;
+    size_t from = 0, low = 0, high = queue->parent->n_children - 1;
 
-    siblings[queue->rank] = siblings[rank];
-    siblings[rank]->rank = queue->rank;
-    siblings[rank] = queue;
-    queue->rank = rank;
+    while (siblings[from] != queue)
+        from++;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (goes_before(siblings[middle + (middle >= from)], queue))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+
+    if (low < from)
+        memmove(siblings + low + 1, siblings + low, (from - low) * sizeof(struct queue *));
+    else
+        memmove(siblings + from, siblings + from + 1, (low - from) * sizeof(struct queue *));
+    siblings[low] = queue;
 }
 
 void tree_note_run(const struct ticket *ticket, uint64_t now_usec)
@@ -200,18 +212,12 @@ void tree_rerank(const struct scheduler *scheduler, struct queue *queue)
 {
     queue->is_stalled = false;
     for (; queue->parent; queue = queue->parent) {
-        struct queue **siblings = queue->parent->children;
-
         queue->share = slowness(queue) * dominant_share(scheduler, &queue->guarantee, false) /
                        fmax(dominant_share(scheduler, &queue->guarantee, true), TOKEN_GUARANTEE);
         queue->oldest = line_first(&queue->line) ? line_first(&queue->line)->first_id : UINT64_MAX;
         for (size_t i = 0; i < queue->n_children && queue->children[i]->oldest != UINT64_MAX; i++)
             queue->oldest = MIN(queue->oldest, queue->children[i]->oldest);
-
-        while (queue->rank > 0 && goes_before(queue, siblings[queue->rank - 1]))
-            move_to_rank(queue, queue->rank - 1);
-        while (queue->rank + 1 < queue->parent->n_children && goes_before(siblings[queue->rank + 1], queue))
-            move_to_rank(queue, queue->rank + 1);
+        move_into_order(queue);
     }
 }
 
