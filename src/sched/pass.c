@@ -42,7 +42,7 @@ static bool try_claimants(const struct pass *pass)
         struct fit fit = pools_fit(scheduler, ticket, &ticket->job->request);
 
         next = ticket->next;
-        ticket->account->queue->jumped_in_pass = scheduler->pass;
+        stall_note_jump(scheduler, ticket->account->queue);
         if (decide_start(pass, ticket, &fit))
             return true;
 
@@ -155,10 +155,12 @@ static bool try_queue(const struct pass *pass, struct queue *queue)
         return false;
 
     bool skips_stalled = may_skip_stalled(pass, queue);
-    for (size_t i = 0; i < queue->n_children && queue_has_lanes(queue->children[i]); i++) {
-        if (skips_stalled && queue->children[i]->is_stalled &&
-            stall_holds(pass->scheduler, queue->children[i]))
-            continue;
+    for (size_t i = 0;; i++) {
+        if (skips_stalled)
+            i = stall_skip(pass->scheduler, queue, i);
+        if (i == queue->n_children || !queue_has_lanes(queue->children[i]))
+            break;
+        queue->settled[i] &= !pass->within_guarantees;
         if (try_queue(pass, queue->children[i]))
             return true;
         if (!is_worth_trying(pass, queue))
@@ -171,7 +173,7 @@ static bool try_queue(const struct pass *pass, struct queue *queue)
 static bool try_lanes(const struct pass *pass)
 {
     VECTOR_FOREACH(struct ticket *, senior, &pass->scheduler->seniors) {
-        (*senior)->account->queue->jumped_in_pass = pass->scheduler->pass;
+        stall_note_jump(pass->scheduler, (*senior)->account->queue);
         if (try_lane(pass, (*senior)->lane))
             return true;
     }

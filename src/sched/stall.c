@@ -13,15 +13,19 @@ bool stall_is_local(const struct scheduler *scheduler, struct queue *parent)
     return true;
 }
 
+static bool may_shut_out(const struct scheduler *scheduler)
+{
+    return scheduler->keeps_something && !scheduler->policy->preempts;
+}
+
 /* By what has gone before it in this pass: its own claimants and seniors, or any job that could shut its jobs
  * out, which then speak for nothing unless they could reclaim. */
 static bool is_disturbed(const struct scheduler *scheduler, const struct queue *leaf)
 {
-    return leaf->jumped_in_pass == scheduler->pass ||
-           (scheduler->keeps_something && !scheduler->policy->preempts);
+    return leaf->jumped_in_pass == scheduler->pass || may_shut_out(scheduler);
 }
 
-bool stall_holds(const struct scheduler *scheduler, struct queue *leaf)
+static bool stall_holds(const struct scheduler *scheduler, struct queue *leaf)
 {
     if (is_disturbed(scheduler, leaf))
         return false;
@@ -32,6 +36,27 @@ bool stall_holds(const struct scheduler *scheduler, struct queue *leaf)
     if (leaf->stall_rests_on_fair_order)
         lanes_sort(scheduler, leaf);
     return leaf->is_stalled;
+}
+
+size_t stall_skip(const struct scheduler *scheduler, struct queue *parent, size_t from)
+{
+    for (size_t i = from; i < parent->n_children && !may_shut_out(scheduler); from = ++i) {
+        const bool *unsettled = memchr(parent->settled + i, false, parent->n_children - i);
+        if (!unsettled)
+            return parent->n_children;
+
+        struct queue *child = parent->children[i = (size_t)(unsettled - parent->settled)];
+        if (!queue_has_lanes(child) || !child->is_stalled || !stall_holds(scheduler, child))
+            return i;
+        parent->settled[i] = !child->stall_free[0].amount && !child->stall_rests_on_fair_order;
+    }
+    return from;
+}
+
+void stall_note_jump(const struct scheduler *scheduler, struct queue *leaf)
+{
+    leaf->jumped_in_pass = scheduler->pass;
+    leaf->parent->settled[queue_rank(leaf)] = false;
 }
 
 void stall_assume(const struct scheduler *scheduler, struct queue *leaf)

@@ -64,6 +64,7 @@ struct queue {
     struct queue_spec *own_spec; /* a draining queue's, which the policy no longer has */
     struct queue *parent;
     struct queue **children; /* those with waiting jobs first, and of them the most deserving */
+    bool *settled;           /* for each of them: stalled, whatever is free and whatever the time */
     size_t n_children;
     struct pool guarantee, maximum;
 
@@ -209,6 +210,8 @@ void tree_charge(struct scheduler *scheduler, const struct ticket *ticket, bool 
 void tree_note_run(const struct ticket *ticket, uint64_t now_usec);
 /* After a change to what a queue uses or what waits in it. */
 void tree_rerank(const struct scheduler *scheduler, struct queue *queue);
+/* Among its parent's children. */
+size_t queue_rank(const struct queue *queue);
 bool queue_contains(const struct queue *queue, const struct queue *inner);
 bool pool_contains(const struct pool *pool, const struct ticket *ticket);
 /* Present and recent use, as of now. */
@@ -272,7 +275,10 @@ void guarantee_await(const struct scheduler *scheduler, const struct ticket *tic
 /* stall.c */
 /* Whether its children have only their own guarantees left in this pass. Only then do stalls count. */
 bool stall_is_local(const struct scheduler *scheduler, struct queue *parent);
-bool stall_holds(const struct scheduler *scheduler, struct queue *leaf);
+/* The first of the parent's children, from this one on, that may not be stalled. */
+size_t stall_skip(const struct scheduler *scheduler, struct queue *parent, size_t from);
+/* When a job of the queue is tried out of order. */
+void stall_note_jump(const struct scheduler *scheduler, struct queue *leaf);
 /* Before a scan, which takes it back if any job has its turn. */
 void stall_assume(const struct scheduler *scheduler, struct queue *leaf);
 void stall_note_awaited(const struct ticket *ticket);

@@ -26,6 +26,8 @@ static struct queue *add_queue(struct scheduler *scheduler, struct queue *parent
     if (parent) {
         parent->children =
             must(reallocarray(parent->children, parent->n_children + 1, sizeof(struct queue *)));
+        parent->settled = must(reallocarray(parent->settled, parent->n_children + 1, sizeof(bool)));
+        parent->settled[parent->n_children] = false;
         parent->children[parent->n_children++] = queue;
     }
     return queue;
@@ -69,6 +71,7 @@ void scheduler_free(struct scheduler *scheduler)
         free(queue->guarantee.slots);
         free(queue->maximum.slots);
         free(queue->children);
+        free(queue->settled);
         free(queue->line.places);
         queue_spec_free(queue->own_spec);
         free(queue);
@@ -169,14 +172,22 @@ static bool goes_before(const struct queue *a, const struct queue *b)
     return a->share < b->share;
 }
 
+size_t queue_rank(const struct queue *queue)
+{
+    size_t rank = 0;
+
+    while (queue->parent->children[rank] != queue)
+        rank++;
+    return rank;
+}
+
 /* Its siblings are in order. Only a few of them are looked at, since each look is a cache miss. */
 static void move_into_order(struct queue *queue)
 {
     struct queue **siblings = queue->parent->children;
-    size_t from = 0, low = 0, high = queue->parent->n_children - 1;
+    bool *settled = queue->parent->settled;
+    size_t from = queue_rank(queue), low = 0, high = queue->parent->n_children - 1;
 
-    while (siblings[from] != queue)
-        from++;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
 
@@ -186,10 +197,11 @@ static void move_into_order(struct queue *queue)
             high = middle;
     }
 
-    if (low < from)
-        memmove(siblings + low + 1, siblings + low, (from - low) * sizeof(struct queue *));
-    else
-        memmove(siblings + from, siblings + from + 1, (low - from) * sizeof(struct queue *));
+    size_t first = low < from ? low : from + 1, to = low < from ? low + 1 : from,
+           count = MAX(low, from) - MIN(low, from);
+    memmove(siblings + to, siblings + first, count * sizeof(struct queue *));
+    memmove(settled + to, settled + first, count * sizeof(bool));
+    settled[low] = false;
     siblings[low] = queue;
 }
 
