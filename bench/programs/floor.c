@@ -100,9 +100,9 @@ static void time_durable_writes(int count, const char *path)
 int main(int argc, char **argv)
 {
     if (argc >= 5 && strcmp(argv[1], "confine") == 0)
-        time_confined_runs(atoi(argv[2]), argv[3], argv + 4);
+        time_confined_runs((int)strtol(argv[2], NULL, 10), argv[3], argv + 4);
     else if (argc == 4 && strcmp(argv[1], "sync") == 0)
-        time_durable_writes(atoi(argv[2]), argv[3]);
+        time_durable_writes((int)strtol(argv[2], NULL, 10), argv[3]);
     else
         errx(2, "usage: floor confine COUNT NEW_CGROUP COMMAND... | floor sync COUNT FILE");
     return 0;

@@ -15,7 +15,7 @@ int main(int argc, char **argv)
     if (fd < 0)
         err(1, "cannot open %s", argv[1]);
 
-    int sleep_usec = atoi(argv[2]);
+    int sleep_usec = (int)strtol(argv[2], NULL, 10);
     if (sleep_usec > 0)
         usleep(sleep_usec);
     return dprintf(fd, SPAN_FORMAT, start_nsec, now_nsec()) < 0;

@@ -67,7 +67,7 @@ int main(int argc, char **argv)
 
     if (allot_connect(NULL, &client, &error) < 0)
         errx(1, "%s", error.message);
-    for (int left = atoi(argv[2]); left > 0; left--) {
+    for (int left = (int)strtol(argv[2], NULL, 10); left > 0; left--) {
         uint64_t start_nsec = now_nsec();
         if (operate(client, &request, &error) < 0)
             errx(1, "%s", error.message);
