@@ -9,12 +9,12 @@ export ALLOT_BUILD := $(abspath $(BUILD))
 # Shows a step's output only if it fails or warns.
 LOG = build/$(notdir $(BUILD)).log
 QUIETLY = >$(LOG) 2>&1 && { grep -A6 'warning:' $(LOG) || true; } || { cat $(LOG); exit 1; }
-$(shell mkdir -p build)
 
 .PHONY: all deps install demo with-tests test test-sanitizers test-hardware test-trace test-yarn test-guest bench lint clean
 
 # Leaves a complete installed tree in $(BUILD)/stage, which is what the demo, tests and benchmark run.
 all:
+	@mkdir -p build
 	@(test -f $(BUILD)/build.ninja || meson setup $(BUILD) --prefix=$(ALLOT_BUILD)/stage $(MESON_OPTIONS)) $(QUIETLY)
 	@(test -z "$(MESON_OPTIONS)" || meson configure $(BUILD) $(MESON_OPTIONS)) $(QUIETLY)
 	@ninja -C $(BUILD) $(QUIETLY)
@@ -23,10 +23,12 @@ all:
 deps:
 	@scripts/install-packages build
 
+# Built outside the checkout, so that running it with sudo leaves nothing of root's there.
+install: LOG = $$scratch/log
 install: deps
-	@rm -rf build/install
-	@meson setup build/install --prefix=$(abspath $(PREFIX)) $(MESON_OPTIONS) $(QUIETLY)
-	@meson install -C build/install $(QUIETLY)
+	@scratch=$$(mktemp -d) && trap 'rm -rf $$scratch' EXIT && \
+		(meson setup $$scratch/build --prefix=$(abspath $(patsubst ~/%,$(HOME)/%,$(PREFIX))) $(MESON_OPTIONS) && \
+		meson install -C $$scratch/build) $(QUIETLY)
 	@echo "Installed under $(PREFIX)."
 
 demo: deps
