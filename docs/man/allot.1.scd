@@ -16,11 +16,11 @@ A job waits its turn, gets devices that no other job can open, and runs with
 its submitter's user, groups, directory, environment, umask, niceness and
 limits. Put *taskset*, *numactl*, *chrt* or *ionice* inside the command.
 
-By default there is one queue, and jobs start in the order they came. A later job passes a waiting one only with
-resources that the waiting one does not need, so a large job is never starved.
-A job that needs a drained or offline device waits for it and holds nobody up.
-A request that can never fit is refused at once. _queues.md_, under
-_share/doc/allot_, has the rules for several queues.
+By default there is one queue, and jobs start in the order they came. A later
+job passes a waiting one only with resources that the waiting one does not need,
+so a large job is never starved. A job that needs a drained or offline device
+waits for it and holds nobody up. A request that can never fit is refused at
+once. _queues.md_, under _share/doc/allot_, has the rules for several queues.
 
 # COMMANDS
 
@@ -48,12 +48,12 @@ _share/doc/allot_, has the rules for several queues.
 	Returns when the jobs have ended, unless *--no-wait*.
 
 *update* [_OPTIONS_] _ID_
-	Sets new totals for the resources named, a new priority, or a new time limit, counted from
-	the job's start. It is all or nothing. A running job can gain devices that
-	are free and not due to a waiting job, and can lose none; *--device* adds
-	to its devices, and replaces those that a waiting job named. A running
-	job's variables cannot change, so its devices are printed. Memory cannot
-	be set below what the job is using.
+	Sets new totals for the resources named, a new priority, or a new time
+	limit, counted from the job's start. It is all or nothing. A running job can
+	gain devices that are free and not due to a waiting job, and can lose none;
+	*--device* adds to its devices, and replaces those that a waiting job named.
+	A running job's variables cannot change, so its devices are printed. Memory
+	cannot be set below what the job is using.
 
 *ps* [*--all*] [*--json*]
 	Lists waiting and running jobs, or all.
@@ -140,9 +140,9 @@ queue's admins may cancel or update it too.
 While it waits, *run* says why on standard error, if that is a terminal.
 
 When standard input is a terminal and output is not a pipe, the job gets a
-terminal of its own, with Ctrl-C, Ctrl-Z and resizing. Otherwise it gets your three
-descriptors as they are, and has no _/dev/tty_. No other descriptor is passed,
-so process substitution needs a shell inside the job.
+terminal of its own, with Ctrl-C, Ctrl-Z and resizing. Otherwise it gets your
+three descriptors as they are, and has no _/dev/tty_. No other descriptor is
+passed, so process substitution needs a shell inside the job.
 
 HUP, INT, QUIT, TERM, USR1, USR2 and TSTP are passed on to the job. If *run* is
 killed, the job is cancelled. Both carry on through a restart of the daemon; a
@@ -187,9 +187,9 @@ A job is given *ALLOT_JOB_ID*, *ALLOT_DEVICES* (ids) and *ALLOT_DEVICE_NODES*
 
 # JSON
 
-*--json* prints the Job, Device, Queue and GetMachine types of _share/allot/io.allot.varlink_,
-with *user* or *users* added. A byte that is not valid UTF-8 is written as
-U+0000 and two hex digits.
+*--json* prints the Job, Device, Queue and GetMachine types of
+_share/allot/io.allot.varlink_, with *user* or *users* added. A byte that is not
+valid UTF-8 is written as U+0000 and two hex digits.
 
 # SEE ALSO
 

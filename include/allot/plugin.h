@@ -31,8 +31,8 @@ struct allot_host {
     /* Relative paths in options start here. */
     const char *config_dir;
 
-    /* The values of a setting, ending in NULL: one for a scalar, any number for a list. NULL if it is unset.
-     */
+    /* The values of a setting, ending in NULL: one for a scalar, any number for a list. NULL if it
+     * is unset. */
     const char *const *(*option)(const struct allot_host *host, const char *name);
     /* Blames a setting, so that the admin is shown its file and line. Return its result from `open`. */
     int (*reject_option)(const struct allot_host *host, const char *name, struct allot_error *err,

@@ -1,5 +1,5 @@
-/* Reads one GPU through NVML on a thread of its own, so that a call which never returns stalls no other GPU.
- */
+/* Reads one GPU through NVML on a thread of its own, so that a call which never returns stalls no
+ * other GPU. */
 #pragma once
 
 #include "nvml.h"

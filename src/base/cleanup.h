@@ -1,5 +1,5 @@
-/* Resources that are released when their variable goes out of scope, and the means to hand them over first.
- */
+/* Resources that are released when their variable goes out of scope, and the means to hand them
+ * over first. */
 #pragma once
 
 #include <dirent.h>

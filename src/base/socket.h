@@ -1,5 +1,5 @@
-/* Unix sockets: paths of any length, and messages that carry descriptors. Results are bare negative errnos.
- */
+/* Unix sockets: paths of any length, and messages that carry descriptors. Results are bare
+ * negative errnos. */
 #pragma once
 
 #include <stddef.h>
@@ -8,8 +8,8 @@
 
 #define SOCKET_FDS_MAX 6
 
-/* These return the descriptor. `type` may include SOCK_NONBLOCK. Listening replaces whatever has that name.
- */
+/* These return the descriptor. `type` may include SOCK_NONBLOCK. Listening replaces whatever has
+ * that name. */
 int socket_listen(const char *path, int type);
 int socket_connect(const char *path, int type);
 

@@ -17,8 +17,8 @@
 #define OUTAGE_NOTICE_USEC (2 * USEC_PER_SEC)
 #define LOG_MAX_BYTES (1 << 20)
 
-/* A daemon listens before it has found its devices, and may yet reject its config, so only an answer counts.
- */
+/* A daemon listens before it has found its devices, and may yet reject its config, so only an
+ * answer counts. */
 static bool answers(const char *socket_path)
 {
     static const char call[] = "{\"method\":\"org.varlink.service.GetInfo\"}";
@@ -78,8 +78,8 @@ static int ensure_private_daemon(struct allot_error *err)
             if (r < 0)
                 return r;
         } else if (waitpid(pid, &status, WNOHANG) == pid) {
-            /* When several commands race to start it, all but one daemon bow out, and that one may yet fail.
-             */
+            /* When several commands race to start it, all but one daemon bow out, and that one may
+             * yet fail. */
             if (!WIFEXITED(status) || WEXITSTATUS(status) != EXIT_ALREADY_RUNNING)
                 break;
             pid = 0;

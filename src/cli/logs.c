@@ -150,8 +150,8 @@ static int print_log(struct cli *cli)
     int r = cli_read_id(cli, &log.id);
     if (r == 0)
         r = check_job(cli, &log);
-    /* A start that is rolled back has its log made afresh, so only the rights are checked before a real one.
-     */
+    /* A start that is rolled back has its log made afresh, so only the rights are checked before a
+     * real one. */
     if (r == 0 && (log.has_started || !log.path))
         r = open_log(cli, &log);
     if (r == 0)

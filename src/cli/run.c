@@ -1,5 +1,5 @@
-/* allot run: stands in for the job in the caller's shell, passing on its terminal, signals and exit status.
- */
+/* allot run: stands in for the job in the caller's shell, passing on its terminal, signals and
+ * exit status. */
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"

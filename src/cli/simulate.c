@@ -63,8 +63,8 @@ static int read_history(struct cli *cli, struct workload *workload)
     return r;
 }
 
-/* A trace with -r is taken to describe some other machine, which this one's CPUs and memory say nothing of.
- */
+/* A trace with -r is taken to describe some other machine, which this one's CPUs and memory say
+ * nothing of. */
 static int complete_size(struct cli *cli, const struct settings *settings, struct workload *workload)
 {
     const char *unknown = size_find_unknown(workload, 0);
@@ -83,8 +83,8 @@ static int complete_size(struct cli *cli, const struct settings *settings, struc
     return 0;
 }
 
-/* A misspelt resource would silently guarantee nothing. Devices that no job wants need not be sized, though.
- */
+/* A misspelt resource would silently guarantee nothing. Devices that no job wants need not be
+ * sized, though. */
 static int check_config(const struct workload *workload, struct allot_error *err)
 {
     auto_buffer struct buffer known = {0};

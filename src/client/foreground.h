@@ -13,8 +13,8 @@ struct foreground;
 struct foreground_hooks {
     /* The job is stored, and is waiting or has a notice. */
     void (*on_accepted)(struct foreground *run, const json_t *job);
-    /* Its turn has come. May replace the descriptors; returns 1 if the first is a new terminal for the job.
-     */
+    /* Its turn has come. May replace the descriptors; returns 1 if the first is a new terminal for
+     * the job. */
     int (*on_starting)(struct foreground *run, int stdio[3], struct allot_error *err);
     /* Its start was undone, and it waits again. */
     void (*on_withdrawn)(struct foreground *run);

@@ -164,8 +164,8 @@ static int read_section(struct document *document, const char *key, const yaml_n
     struct reader *reader = userdata;
 
     if (strcmp(key, "devices") == 0) {
-        /* Left blank, as when its entries are commented out, it must not silently leave the GPUs unmanaged.
-         */
+        /* Left blank, as when its entries are commented out, it must not silently leave the
+         * GPUs unmanaged. */
         reader->has_devices = value->type == YAML_SEQUENCE_NODE;
         return document_visit_list(document, value, key, read_plugin, reader);
     }

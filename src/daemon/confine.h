@@ -1,5 +1,5 @@
-/* What the kernel should enforce for each job, worked out from the ledger. Under advisory isolation, nothing.
- */
+/* What the kernel should enforce for each job, worked out from the ledger. Under advisory
+ * isolation, nothing. */
 #pragma once
 
 #include "daemon/daemon.h"
@@ -11,8 +11,8 @@ struct job_limits confine_limits(const struct request *request);
 int confine_create(struct live_job *live, int ret_fds[HIERARCHIES], struct allot_error *err);
 int confine_attach_filter(const struct live_job *live, int cgroup_fd, struct allot_error *err);
 
-/* A running job whose filter cannot be brought up to date is cancelled, since it might reach others' devices.
- */
+/* A running job whose filter cannot be brought up to date is cancelled, since it might reach
+ * others' devices. */
 void confine_refresh_filter(struct live_job *live);
 void confine_refresh_filters(struct daemon *daemon);
 
@@ -22,6 +22,6 @@ bool confine_evict(struct live_job *live, sd_event_io_handler_t on_change);
 /* Removes the cgroup, if that has found it empty. */
 void confine_remove(struct live_job *live);
 
-/* What cannot be enforced of a request, or with NULL of any. NULL if it all can; else the caller's to free.
- */
+/* What cannot be enforced of a request, or with NULL of any. NULL if it all can; else the caller's
+ * to free. */
 char *confine_notice(const struct daemon *daemon, const struct request *request);

@@ -48,8 +48,8 @@ static void leave_run(struct hook_run *run)
     free(run);
 }
 
-/* NULL if none of the devices is the plugin's. A NULL plugin stands for those that the config no longer has.
- */
+/* NULL if none of the devices is the plugin's. A NULL plugin stands for those that the config no
+ * longer has. */
 static struct hook_part *begin_part(struct hook_run *run, struct plugin *plugin, const struct buffer *ids)
 {
     const struct daemon *daemon = run->live->daemon;

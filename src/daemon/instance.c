@@ -27,8 +27,8 @@ static int take_lock(struct daemon *daemon, struct allot_error *err)
     daemon->lock_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (daemon->lock_fd < 0)
         return error_set(err, errno, "cannot open %s", path);
-    /* This kind of lock belongs to the process, so no child that is still starting can keep it after a crash.
-     */
+    /* This kind of lock belongs to the process, so no child that is still starting can keep it after
+     * a crash. */
     if (fcntl(daemon->lock_fd, F_SETLK, &lock) == 0)
         return 0;
     if (errno != EAGAIN && errno != EACCES)

@@ -3,8 +3,8 @@
 
 #include "daemon/daemon.h"
 
-/* The countable resources, and the devices of the last run, which stay denied and offline until found again.
- */
+/* The countable resources, and the devices of the last run, which stay denied and offline until
+ * found again. */
 int inventory_load(struct daemon *daemon, struct allot_error *err);
 /* Of the countable resources, from the machine and the config. */
 void inventory_set_totals(struct daemon *daemon);

@@ -162,8 +162,8 @@ static int describe_change(const struct live_job *live, json_t *resources, const
     if (!resources && devices->size == 0)
         return 0;
 
-    /* What a running job has counts as named, so that naming more adds to it. A waiting job's are replaced.
-     */
+    /* What a running job has counts as named, so that naming more adds to it. A waiting job's
+     * are replaced. */
     if (live->job.state == ALLOT_RUNNING)
         buffer_assign(&request->pins, live->job.devices.data, devices->size ? live->job.devices.size : 0);
     else if (devices->size > 0)

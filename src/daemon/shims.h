@@ -1,6 +1,6 @@
 /* The daemon's connections to shims. A shim whose job is over waits for another, so that starting a job
- * seldom has to start a shim. A shim is known only by its socket: no stored pid is ever trusted or signalled.
- */
+ * seldom has to start a shim. A shim is known only by its socket: no stored pid is ever trusted
+ * or signalled. */
 #pragma once
 
 #include "daemon/daemon.h"

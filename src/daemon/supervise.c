@@ -70,8 +70,8 @@ static char *explain_end(const struct live_job *live, const struct shim_report *
 
 static int on_adoption_due(sd_event_source *source, uint64_t usec, void *userdata);
 
-/* A week's work is not killed because its witness was: a new shim takes over all but knowing the exit status.
- */
+/* A week's work is not killed because its witness was: a new shim takes over all but knowing the
+ * exit status. */
 static void adopt(struct live_job *live)
 {
     const struct tree *tree = &live->daemon->tree;

@@ -1,5 +1,5 @@
-/* A running job's dealings with its shim: the orders that it is sent, and what its report or its death means.
- */
+/* A running job's dealings with its shim: the orders that it is sent, and what its report or its
+ * death means. */
 #pragma once
 
 #include "daemon/shims.h"

@@ -82,8 +82,8 @@ static bool refuse_submissions(struct daemon *daemon, const struct allot_error *
     return any;
 }
 
-/* What cannot be saved stays unsaved in memory and is tried again, except new jobs, which are refused whole.
- */
+/* What cannot be saved stays unsaved in memory and is tried again, except new jobs, which are
+ * refused whole. */
 static void save(struct daemon *daemon)
 {
     struct allot_error err;

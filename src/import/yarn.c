@@ -46,8 +46,8 @@ static int convert_preemption(struct import *import)
 
 static int convert_queues(struct import *import)
 {
-    /* Each queue's mapping is made first and given its children last, so that its settings stay by its name.
-     */
+    /* Each queue's mapping is made first and given its children last, so that its settings stay by
+     * its name. */
     YARN_QUEUES_FOREACH(queue, import)
         if (queue->parent) {
             queue->node = output_loose_mapping(import->output);

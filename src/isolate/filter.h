@@ -10,8 +10,8 @@
 
 struct cached_filter;
 
-/* Loading a program costs as much as all the rest of a job's cgroup, and the same few recur. Zeroed is empty.
- */
+/* Loading a program costs as much as all the rest of a job's cgroup, and the same few recur. Zeroed
+ * is empty. */
 struct filter_cache {
     struct cached_filter *filters;
 };

@@ -38,8 +38,8 @@ static char *find_membership(const char *memberships, const char *controller)
     return NULL;
 }
 
-/* A mount may show only part of its hierarchy, as in a container, so its root is taken off the cgroup's path.
- */
+/* A mount may show only part of its hierarchy, as in a container, so its root is taken off the
+ * cgroup's path. */
 static char *find_directory(const char *mounts, const char *controller, const char *cgroup, const char *name)
 {
     auto_free char *copy = must(strdup(mounts));

@@ -211,8 +211,8 @@ int main(void)
     struct stream stream;
     struct allot_error err;
 
-    /* Stuck in a driver, we would not notice the daemon's end, and each restart would leave one more of us.
-     */
+    /* Stuck in a driver, we would not notice the daemon's end, and each restart would leave one more
+     * of us. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (fcntl(SPAWN_FIRST_FD, F_SETFD, FD_CLOEXEC) < 0) {
         fputs("allot-plugin-host is started by allotd.\n", stderr);

@@ -20,8 +20,8 @@ json_t *json_bytes(const char *bytes);
 char *json_dup_bytes(const json_t *string);
 
 json_t *json_from_strings(const struct buffer *strings);
-/* Appends to a list of strings. A missing or null array is empty. -EINVAL if it is anything but byte strings.
- */
+/* Appends to a list of strings. A missing or null array is empty. -EINVAL if it is anything but
+ * byte strings. */
 int json_to_strings(const json_t *array, struct buffer *strings);
 
 /* Lenient readers for what allot's own programs wrote: 0 and "" when the member is missing. */

@@ -40,8 +40,8 @@ enum shim_fd {
     SHIM_FDS,
 };
 
-/* The environment follows these, to the end of the file. It names the devices, so it is added just before GO.
- */
+/* The environment follows these, to the end of the file. It names the devices, so it is added just
+ * before GO. */
 enum launch_part {
     LAUNCH_CREDENTIALS,
     LAUNCH_ARGV,

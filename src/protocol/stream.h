@@ -1,5 +1,5 @@
-/* Varlink's framing over a stream socket: JSON objects that each end in a NUL, and may bring one descriptor.
- */
+/* Varlink's framing over a stream socket: JSON objects that each end in a NUL, and may bring
+ * one descriptor. */
 #pragma once
 
 #include "base/error.h"

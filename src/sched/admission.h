@@ -3,8 +3,8 @@
 
 #include "sched/scheduler.h"
 
-/* Sets the job's queue, from `wanted` (which may be NULL) and the mappings, if the caller may submit there.
- */
+/* Sets the job's queue, from `wanted` (which may be NULL) and the mappings, if the caller may
+ * submit there. */
 int admission_choose_queue(const struct policy *policy, const struct identity *caller, const char *wanted,
                            struct job *job, struct allot_error *err);
 

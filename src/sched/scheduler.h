@@ -64,8 +64,8 @@ void scheduler_free(struct scheduler *scheduler);
 
 /* The job must not change while it waits. If its queue is not in the policy, that is kept as draining. */
 void scheduler_enqueue(struct scheduler *scheduler, struct ticket *ticket);
-/* Counts the job as running, with `request`, from its own start if it has one. Repeat it when either changes.
- */
+/* Counts the job as running, with `request`, from its own start if it has one. Repeat it when
+ * either changes. */
 void scheduler_start(struct scheduler *scheduler, struct ticket *ticket, const struct request *request,
                      uint64_t now_usec);
 void scheduler_mark_leaving(struct scheduler *scheduler, struct ticket *ticket, uint64_t by_usec);

@@ -147,8 +147,8 @@ static double dominant_share(const struct scheduler *scheduler, const struct poo
     return dominant;
 }
 
-/* A moving average of the dominant share, which has stood still since the usage was last brought up to date.
- */
+/* A moving average of the dominant share, which has stood still since the usage was last brought up
+ * to date. */
 static double recent_share(const struct scheduler *scheduler, const struct account *account,
                            uint64_t now_usec)
 {

@@ -17,8 +17,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-/* The message becomes the job's reason, which a foreground client prints. Any other job gets it in its log.
- */
+/* The message becomes the job's reason, which a foreground client prints. Any other job gets it in
+ * its log. */
 __attribute__((noreturn, format(printf, 3, 4))) static void give_up(const struct launch *launch, int status,
                                                                     const char *format, ...)
 {

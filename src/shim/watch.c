@@ -13,8 +13,8 @@
 #include <sys/param.h>
 #include <sys/wait.h>
 
-/* What the main process leaves behind gets a moment to finish, as a `tee` on its output needs, and then goes.
- */
+/* What the main process leaves behind gets a moment to finish, as a `tee` on its output needs, and
+ * then goes. */
 #define LEFTOVER_TERM_USEC (200 * USEC_PER_MSEC)
 #define LEFTOVER_KILL_USEC (2 * USEC_PER_SEC)
 /* A process that outlasts KILL is stuck in the kernel. The job is then reported, and the daemon keeps its
@@ -95,8 +95,8 @@ static void stop(struct watch *watch, enum shim_ending ending, uint64_t grace_us
         return;
 
     note_ending(watch, ending);
-    /* A process that is still held back is all there is of the job. Its cgroup may by now be another shim's.
-     */
+    /* A process that is still held back is all there is of the job. Its cgroup may by now be
+     * another shim's. */
     if (watch->gate_fd >= 0 && watch->pid > 0)
         kill(watch->pid, SIGKILL);
     if (watch->gate_fd >= 0 || (watch->phase == WATCH_RUNNING && !watch->may_start)) {

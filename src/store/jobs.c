@@ -5,8 +5,8 @@
 
 #include <inttypes.h>
 
-/* A retry follows its first call within moments, so tokens need no index, which every commit would pay for.
- */
+/* A retry follows its first call within moments, so tokens need no index, which every commit would
+ * pay for. */
 #define TOKEN_HORIZON_JOBS "200000"
 
 #define CHANGING_COLUMNS                                                                                     \

@@ -88,8 +88,8 @@ void carry_out(struct world *world, const struct decision *decision);
 void finish(struct world *world, uint64_t id);
 void explain(struct world *world, uint64_t id, struct buffer *text);
 
-/* Carries out every decision. They read as "3 5" for two starts, and "4<1,2" for job 4 preempting two others.
- */
+/* Carries out every decision. They read as "3 5" for two starts, and "4<1,2" for job 4 preempting
+ * two others. */
 void settle(struct world *world, struct buffer *decisions);
 
 #define assert_decides(world, expected)                                                                      \

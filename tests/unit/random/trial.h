@@ -1,5 +1,5 @@
-/* One seeded run of a random tree and workload, watched by checks that know only the scheduler's public face.
- */
+/* One seeded run of a random tree and workload, watched by checks that know only the scheduler's
+ * public face. */
 #pragma once
 
 #include "../world.h"
@@ -86,8 +86,8 @@ bool queue_names(const struct trial *trial, const struct queue_spec *queue, size
 bool any_queue_names(const struct trial *trial, size_t resource);
 /* Of two jobs in one queue. The fair order may put any other user first. */
 bool may_be_ahead_in_queue(const struct world_job *job, const struct world_job *of);
-/* Whether it fits every maximum beside the other queues' guarantees: all of them, or what they hold of them.
- */
+/* Whether it fits every maximum beside the other queues' guarantees: all of them, or what they hold
+ * of them. */
 bool fits_beside_guarantees(const struct trial *trial, const struct world_job *job, bool only_held);
 
 /* check_*.c */
