@@ -12,7 +12,6 @@
 
 #define auto_free __attribute__((cleanup(free_pointer)))
 #define auto_close __attribute__((cleanup(close_fd)))
-#define auto_fclose __attribute__((cleanup(close_file)))
 #define auto_closedir __attribute__((cleanup(close_directory)))
 
 static inline void free_pointer(void *pointer)
@@ -28,12 +27,6 @@ static inline void close_fd(int *fd)
         close(*fd);
     *fd = -1;
     errno = saved;
-}
-
-static inline void close_file(FILE **file)
-{
-    if (*file)
-        fclose(*file);
 }
 
 static inline void close_directory(DIR **directory)

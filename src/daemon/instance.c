@@ -69,10 +69,15 @@ static int open_store(struct daemon *daemon, struct allot_error *err)
     return r;
 }
 
+bool instance_serves_all_users(bool is_private)
+{
+    return geteuid() == 0 && !is_private;
+}
+
 int instance_open(struct daemon *daemon, const char *state_directory, struct allot_error *err)
 {
     /* Users may pass through to their own logs, and list nothing. */
-    int r = make_directories(state_directory, geteuid() == 0 && !daemon->is_private ? 0711 : 0700);
+    int r = make_directories(state_directory, instance_serves_all_users(daemon->is_private) ? 0711 : 0700);
     if (r < 0 || !(daemon->state_directory = realpath(state_directory, NULL)))
         return error_set(err, r < 0 ? r : errno, "cannot create %s", state_directory);
     r = take_lock(daemon, err);

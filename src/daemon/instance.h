@@ -3,6 +3,9 @@
 
 #include "daemon/daemon.h"
 
+/* Only root can run jobs as others, so any other daemon is its own user's alone. */
+bool instance_serves_all_users(bool is_private);
+
 /* -EALREADY if another daemon has it. */
 int instance_open(struct daemon *daemon, const char *state_directory, struct allot_error *err);
 /* Decides the level of isolation. A root daemon that cannot enforce it refuses to start, unless it is private

@@ -84,7 +84,7 @@ static int fill_defaults(struct options *options, struct allot_error *err)
     bool needs_state = !options->check && !options->state;
     bool needs_socket = !options->check && !options->teardown && !options->socket;
 
-    if (geteuid() == 0 && !options->is_private)
+    if (instance_serves_all_users(options->is_private))
         places_of_system(places);
     else if (places_of_user(places, err) < 0)
         return needs_state || needs_socket ? -EINVAL : 0;

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
+#include "daemon/instance.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "daemon/lease.h"
@@ -111,7 +112,8 @@ static int check_caller(const struct connection *connection, enum job_kind kind,
 {
     int lifeline_fd = connection->stream.received_fd;
 
-    if ((geteuid() != 0 || connection->daemon->is_private) && connection->peer.identity.uid != geteuid())
+    if (!instance_serves_all_users(connection->daemon->is_private) &&
+        connection->peer.identity.uid != geteuid())
         return error_say(err, EPERM, "this daemon runs jobs only for its own user, uid %u", geteuid());
     if (kind == JOB_ATTACHED &&
         (!connection->wants_more || !has_socket_option(lifeline_fd, SO_DOMAIN, AF_UNIX) ||

@@ -7,6 +7,7 @@
 #include "base/socket.h"
 #include "daemon/callers.h"
 #include "daemon/events.h"
+#include "daemon/instance.h"
 #include "daemon/inventory.h"
 #include "daemon/service.h"
 #include "protocol/errors.h"
@@ -296,8 +297,7 @@ int server_listen(struct daemon *daemon, const char *path, struct allot_error *e
     if (r < 0)
         return r;
 
-    /* Only root can run jobs as others, so any other daemon is its own user's alone. */
-    mode_t mask = umask(geteuid() == 0 && !daemon->is_private ? 0111 : 0177);
+    mode_t mask = umask(instance_serves_all_users(daemon->is_private) ? 0111 : 0177);
     int fd = socket_listen(path, SOCK_STREAM | SOCK_NONBLOCK);
     umask(mask);
     if (fd < 0)
