@@ -20,8 +20,10 @@ model = declare_dependency(
     'model/job.c', 'model/machine.c', 'model/policy.c', 'model/resource.c', 'model/state.c',
     dependencies: base))
 
+subdir('placement')
+
 policy = declare_dependency(
-  dependencies: [model, cc.find_library('m')],
+  dependencies: [model, placement, cc.find_library('m')],
   link_with: static_library('policy',
     'ledger/ledger.c',
     'sched/admission.c', 'sched/capacity.c', 'sched/explain.c', 'sched/guarantee.c', 'sched/lanes.c', 'sched/line.c',

@@ -3,7 +3,7 @@
  *
  * A plugin is a shared object that exports one symbol, `allot_plugin`. It is loaded in a process of its own,
  * its calls are made one at a time, and each has a deadline after which that process is killed and started
- * afresh. Calls return zero or a negative errno.
+ * afresh, with any program that it has started. Calls return zero or a negative errno.
  *
  * Whatever allot passes in is borrowed until the call returns, except the host and its options, which last as
  * long as the plugin. Whatever a plugin passes to one of allot's functions is copied before that returns.
@@ -39,6 +39,18 @@ struct allot_host {
                          const char *format, ...) ALLOT_PRINTF(4);
     /* Writes the message to `err` and returns -errnum. */
     int (*fail)(struct allot_error *err, int errnum, const char *format, ...) ALLOT_PRINTF(3);
+
+    /* Non-zero if the config names this plugin; zero if it is only being tried, as when there is no config.
+     */
+    int is_listed;
+    /* Asks for `discover` to be called soon. It may be called at any time, from any thread. */
+    void (*wake)(const struct allot_host *host);
+    /* Runs a program, looked for in PATH unless argv[0] has a slash, with `input` (or nothing) to read, and
+     * waits for it. Its standard output is lent until the next run, even after a failure; `ret_output` may be
+     * NULL. -ENOENT if there is no such program, and -ECHILD, with its last words, if it does not exit with
+     * 0. During `program`, its latest line is shown as progress. */
+    int (*run)(const struct allot_host *host, const char *const *argv, const char *input,
+               const char **ret_output, struct allot_error *err);
 };
 
 struct allot_node {
@@ -61,9 +73,34 @@ struct allot_registry {
                   uint32_t last_minor);
 };
 
+/* Names are in lower case. Jobs can ask by any attribute, and these mean something to allot too:
+ *
+ *   vendor      "nvidia". A job's devices of one resource all have the same.
+ *   model       "NVIDIA A100-SXM4-80GB"
+ *   memory      In MiB.
+ *   pci         "0000:3b:00.0". A PCI function belongs to the first plugin that reports it.
+ *   numa        The number of its NUMA node; or else
+ *   cpus        the CPUs near it, as in "0-19,40-59".
+ *   partition   Marks a part of a larger device, and names its shape: "1g.10gb".
+ *   image       What an FPGA says that it holds, as `read_image` gives it.
+ *   programmable  "no" if the plugin has `program`, but not for this device.
+ */
 struct allot_attribute {
     const char *name;
     const char *value;
+};
+
+/* Report only what is known. allot shows "utilization" (percent), "memory_used" (MiB), "temperature"
+ * (degrees Celsius) and "power" (watts), and passes on any other. */
+struct allot_reading {
+    const char *name;
+    double value;
+};
+
+/* Only ever shown, and only if such a process exists. */
+struct allot_process {
+    uint32_t pid;
+    uint64_t memory_bytes; /* 0: unknown */
 };
 
 struct allot_device {
@@ -73,21 +110,47 @@ struct allot_device {
     const char *id;
     /* Optional: a short name that people may type instead, such as "gpu0". */
     const char *name;
-    /* NULL if the device is usable, else why not. A faulty device with no nodes is taken as a placeholder,
-     * and forgotten when it is no longer reported. */
+    /* NULL if the device is usable, else why not; it is offline for as long as that is said. A faulty device
+     * with no nodes is taken as a placeholder, and forgotten when it is no longer reported. */
     const char *fault;
     /* Only the device's holder may open these. No node may belong to two devices. */
     const struct allot_node *nodes;
     size_t n_nodes;
-    /* Shown in listings; "model" has a column. */
     const struct allot_attribute *attributes;
     size_t n_attributes;
+
+    /* NULL, or how it has failed. It is then fenced, across restarts, until an admin resumes it. So report an
+     * event once, and a lasting condition each time. */
+    const char *failure;
+    /* Nodes that other devices list too, such as a partition's parent. Only their holders may open them. */
+    const struct allot_node *shared_nodes;
+    size_t n_shared_nodes;
+    /* Optional: its PCI function's folder in sysfs, or a link to that. allot then works out "pci", "numa" and
+     * its links, where the plugin gives none. */
+    const char *sysfs_path;
+    const struct allot_reading *readings;
+    size_t n_readings;
+    const struct allot_process *processes;
+    size_t n_processes;
+};
+
+/* What joins two devices, as the score that a job's set gets for the pair. */
+enum allot_link {
+    ALLOT_LINK_SYSTEM = 10,      /* SYS: across NUMA nodes */
+    ALLOT_LINK_NODE = 20,        /* NODE: across the host bridges of one NUMA node */
+    ALLOT_LINK_HOST_BRIDGE = 30, /* PHB */
+    ALLOT_LINK_SWITCHES = 40,    /* PXB: several PCIe switches */
+    ALLOT_LINK_SWITCH = 50,      /* PIX: one PCIe switch */
+    ALLOT_LINK_BOARD = 60,       /* the same board */
+    ALLOT_LINK_DIRECT = 100      /* for each NVLink or XGMI link */
 };
 
 struct allot_device_sink {
     uint32_t size;
     /* Devices are listed, and by default handed out, in the order they are added. */
     void (*add)(struct allot_device_sink *sink, const struct allot_device *device);
+    /* For two devices that have been added, in either order. Up to 65,535. */
+    void (*link)(struct allot_device_sink *sink, const char *id, const char *other_id, unsigned score);
 };
 
 /* What a job needs, beyond its devices' own nodes, in order to use them. */
@@ -108,6 +171,29 @@ struct allot_grant {
     size_t n_ids;
     /* Non-zero if the kernel hides all other devices from the job; not so for a lease, or without root. */
     int confined;
+
+    /* For `choose`: non-zero if the job wants its devices far apart. */
+    int spread;
+    /* An attribute of `ids[index]` as it was last discovered, or NULL. */
+    const char *(*attribute)(const struct allot_grant *grant, size_t index, const char *name);
+};
+
+#define ALLOT_IMAGE_SIZE 128
+
+/* What a bitstream says of itself. Leave empty what it does not say. */
+struct allot_bitstream {
+    uint32_t size;
+    /* What `read_image` will give for a card that holds it. */
+    char image[ALLOT_IMAGE_SIZE];
+    /* It fits only a card whose attribute of this name has this value. */
+    char attribute[32];
+    char value[128];
+};
+
+enum allot_plugin_flags {
+    /* No other call uses anything that `discover` has stored. They are then made in a second process, which
+     * never discovers, so that no job waits for a health check. */
+    ALLOT_PLUGIN_DISCOVERS_APART = 1
 };
 
 struct allot_plugin {
@@ -143,6 +229,29 @@ struct allot_plugin {
 
     /* Optional. Not called when the process is killed. */
     void (*close)(void *state);
+
+    uint32_t flags; /* of enum allot_plugin_flags */
+
+    /* The rest is for devices that take a bitstream. Like the calls of a plugin that discovers apart, these
+     * may use nothing that `discover` has stored. `path` is allot's own copy, which never changes, and whose
+     * content a user chose. */
+
+    /* Such as ".aocx". The path that `program` gets ends in it. */
+    const char *bitstream_suffix;
+
+    /* Optional; without it, any file is accepted. Checks a bitstream when a job is submitted, without
+     * touching a card. -ENOEXEC means that it is not in this plugin's format; any other failure, that it is
+     * damaged. */
+    int (*inspect)(void *state, const char *path, struct allot_bitstream *ret_bitstream,
+                   struct allot_error *err);
+
+    /* Loads it into the one device of `card`. Each call has a process of its own, so they overlap. */
+    int (*program)(void *state, const struct allot_grant *card, const char *path, struct allot_error *err);
+
+    /* Optional. Asks the one device of `card` what it holds, before each job that names a bitstream and
+     * after `program`. Empty if it holds nothing. */
+    int (*read_image)(void *state, const struct allot_grant *card, char ret_image[ALLOT_IMAGE_SIZE],
+                      struct allot_error *err);
 };
 
 __attribute__((visibility("default"))) extern const struct allot_plugin allot_plugin;

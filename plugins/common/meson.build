@@ -1,0 +1,6 @@
+# What the bundled plugins share. Each links its own copy, and reaches allot only through the public header.
+plugin_common = declare_dependency(
+  dependencies: base,
+  include_directories: include_directories('..'),
+  link_with: static_library('plugin-common', 'report.c', 'settings.c', 'sysfs.c',
+    dependencies: base, include_directories: include_directories('..')))
