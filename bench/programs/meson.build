@@ -14,8 +14,9 @@ executable('time-library', 'time-library.c', dependencies: dependency('allot'))
 # The scheduler is not installed, so this one takes the archives from the build that holds this folder.
 cc = meson.get_compiler('c')
 scheduler = [cc.find_library('m')]
-foreach layer : ['policy', 'model', 'base']
-  scheduler += cc.find_library(layer, dirs: meson.current_build_dir() / '../src', static: true)
+archives = [meson.current_build_dir() / '../src', meson.current_build_dir() / '../src/placement']
+foreach layer : ['policy', 'placement', 'model', 'base']
+  scheduler += cc.find_library(layer, dirs: archives, static: true)
 endforeach
 executable('time-scheduler', 'time-scheduler.c',
   include_directories: ['../../include', '../../src'], dependencies: scheduler,

@@ -1,6 +1,6 @@
 cmocka = dependency('cmocka')
 
-foreach name : ['bytes', 'quantities']
+foreach name : ['bytes', 'placement', 'quantities']
   test(name, executable('test-' + name, name + '.c', dependencies: [policy, protocol, jansson, cmocka]))
 endforeach
 
