@@ -2,5 +2,5 @@
 plugin_common = declare_dependency(
   dependencies: base,
   include_directories: include_directories('..'),
-  link_with: static_library('plugin-common', 'report.c', 'settings.c', 'sysfs.c',
+  link_with: static_library('plugin-common', 'pci.c', 'report.c', 'settings.c', 'sysfs.c',
     dependencies: base, include_directories: include_directories('..')))

@@ -1,6 +1,7 @@
 #include "common/report.h"
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 #include "common/sysfs.h"
 
 #include <stdarg.h>
@@ -105,6 +106,37 @@ size_t report_drm_nodes(struct report *report, const char *sysfs_path, const cha
     return n_render;
 }
 
+/* In a container, sysfs also lists the devices that were not passed in. */
+static bool require_path(struct report *report, const char *path)
+{
+    bool exists = access(path, F_OK) == 0;
+
+    if (!exists)
+        report_fault(report, "%s: %m", path);
+    return exists;
+}
+
+bool report_gpu_nodes(struct report *report, const char *sysfs_path, const char *dev_root)
+{
+    report_drm_nodes(report, sysfs_path, dev_root);
+    VECTOR_FOREACH(const struct allot_node, node, &report->nodes)
+        if (strncmp(basename(node->path), "render", strlen("render")) == 0)
+            return require_path(report, node->path);
+    report_fault(report, "it has no render node");
+    return false;
+}
+
+void report_class_node(struct report *report, const char *path, const char *folder)
+{
+    struct allot_node node = {path};
+
+    if (sysfs_node(&node, "%s", folder))
+        report_node(report, node);
+    else
+        report_fault(report, "cannot read %s/dev", folder);
+    require_path(report, path);
+}
+
 #define POINT_AT(device, member, buffer)                                                                     \
     ((device)->member = (const void *)(buffer).data,                                                         \
      (device)->n_##member = (buffer).size / sizeof *(device)->member)
@@ -122,16 +154,25 @@ void report_send(struct report *report, struct allot_device_sink *sink)
     sink->add(sink, device);
 }
 
-void guard_drm_nodes(struct allot_registry *registry, const char *sys_root, const char *driver)
+void guard_drm_nodes_at(struct allot_registry *registry, const char *sysfs_path)
 {
-    auto_buffer struct buffer addresses = {0};
-    auto_report struct report all = {0};
+    auto_report struct report found = {0};
 
     /* A node that cannot be read must not cost the others. Discovery meets it again, and faults its device.
      */
-    sysfs_list(&addresses, SYSFS_PCI_ADDRESS, "%s/bus/pci/drivers/%s", sys_root, driver);
-    STRINGS_FOREACH(address, &addresses)
-        report_drm_nodes(&all, report_text(&all, "%s/bus/pci/devices/%s", sys_root, address), "");
-    VECTOR_FOREACH(const struct allot_node, node, &all.nodes)
+    report_drm_nodes(&found, sysfs_path, "");
+    VECTOR_FOREACH(const struct allot_node, node, &found.nodes)
         registry->guard(registry, 'c', node->major, node->minor, node->minor);
+}
+
+void guard_drm_nodes(struct allot_registry *registry, const char *sys_root, const char *driver)
+{
+    auto_buffer struct buffer addresses = {0};
+
+    sysfs_list(&addresses, SYSFS_PCI_ADDRESS, "%s/bus/pci/drivers/%s", sys_root, driver);
+    STRINGS_FOREACH(address, &addresses) {
+        auto_free char *path = must_format("%s/bus/pci/devices/%s", sys_root, address);
+
+        guard_drm_nodes_at(registry, path);
+    }
 }

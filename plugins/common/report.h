@@ -32,8 +32,13 @@ void report_shared_node(struct report *report, struct allot_node node);
 /* Adds the card and render nodes of the device at a sysfs path. Returns how many render nodes there are, and
  * sets a fault for a node that cannot be read. */
 size_t report_drm_nodes(struct report *report, const char *sysfs_path, const char *dev_root);
+/* The same for a GPU, which is faulty unless its render node can be found. Returns whether it can. */
+bool report_gpu_nodes(struct report *report, const char *sysfs_path, const char *dev_root);
+/* Adds a node, by its path and the sysfs folder that has its numbers, or else sets a fault. */
+void report_class_node(struct report *report, const char *path, const char *folder);
 
 void report_send(struct report *report, struct allot_device_sink *sink);
 
+void guard_drm_nodes_at(struct allot_registry *registry, const char *sysfs_path);
 /* Guards the DRM nodes of every PCI function that is bound to a driver. */
 void guard_drm_nodes(struct allot_registry *registry, const char *sys_root, const char *driver);

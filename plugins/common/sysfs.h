@@ -23,5 +23,6 @@ void sysfs_list(struct buffer *names, const char *pattern, const char *format, .
 /* A character driver's major number from PROC/devices, or -1. */
 int sysfs_major(const char *proc, const char *driver);
 
+#define SYSFS_LAST_MINOR ((UINT32_C(1) << 20) - 1)
 #define SYSFS_PCI_ADDRESS "+([0-9a-f]):[0-9a-f][0-9a-f]:[0-9a-f][0-9a-f].[0-7]"
 #define SYSFS_DRM_NODE "@(card|renderD)+([0-9])"

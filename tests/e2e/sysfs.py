@@ -24,7 +24,7 @@ def link(path, target):
 
 
 class Sysfs:
-    """Device nodes are made only as root, and with majors that no driver answers to."""
+    """Device nodes have majors that no driver answers to. Without root, plain files take their place."""
 
     def __init__(self, machine):
         self.machine = machine
@@ -42,6 +42,8 @@ class Sysfs:
         path.parent.mkdir(parents=True, exist_ok=True)
         if os.geteuid() == 0:
             make_node(path, major, minor)
+        else:
+            path.write_text(f"{major}:{minor}")
         return path
 
     def _add_to_bus(self, bus, folder, driver):
@@ -87,6 +89,8 @@ class Sysfs:
                 number = path.stat().st_rdev
                 if f"{os.major(number)}:{os.minor(number)}" in numbers:
                     path.unlink()
+            elif path.is_file() and not path.is_symlink() and path.read_text() in numbers:
+                path.unlink()
         for path in [*self.sys.rglob("*"), *self.dev.rglob("*")]:
             if path.is_symlink() and not path.exists():
                 path.unlink()
