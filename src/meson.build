@@ -1,6 +1,7 @@
 internal_headers = [public_headers, include_directories('.')]
 
 jansson = dependency('jansson', version: '>= 2.13')
+hwloc = dependency('hwloc', version: '>= 2.1')
 smartcols = dependency('smartcols')
 sqlite = dependency('sqlite3')
 systemd = dependency('libsystemd', version: '>= 249')
@@ -54,6 +55,13 @@ isolate = declare_dependency(
     'isolate/cgroup.c', 'isolate/filter.c', 'isolate/job_cgroup.c', 'isolate/tree.c',
     dependencies: model))
 
+# The daemon's end of the plugins, and the event loop's helpers that it stands on.
+plugin_driver = declare_dependency(
+  dependencies: [config, protocol, systemd],
+  link_with: static_library('plugin-driver',
+    'loop/events.c', 'loop/worker.c', 'plugins/plugin.c', 'plugins/reports.c',
+    dependencies: [config, protocol, systemd]))
+
 client = static_library('client',
   'client/client.c', 'client/convert.c', 'client/foreground.c', 'client/jobs.c',
   dependencies: protocol)
@@ -79,6 +87,7 @@ executable('allot', 'cli/front.c',
   pie: true, install: true, install_dir: 'bin')
 
 executable('allot-full', 'cli/jobs.c', 'cli/logs.c', 'cli/machine.c', 'cli/main.c', 'cli/queues.c', 'cli/table.c',
+  'cli/topology.c',
   link_with: cli, dependencies: [protocol, jansson, smartcols], install: true, install_dir: helper_dir)
 
 subdir('simulate')
@@ -90,8 +99,9 @@ executable('allot-shim', 'shim/descendants.c', 'shim/launch.c', 'shim/main.c', '
   dependencies: [isolate, quick_start], pie: true, install: true, install_dir: helper_dir)
 
 executable('allot-plugin-host',
-  'plugin-host/collect.c', 'plugin-host/main.c',
-  dependencies: [protocol, jansson, dl], install: true, install_dir: helper_dir)
+  'plugin-host/calls.c', 'plugin-host/collect.c', 'plugin-host/discovery.c', 'plugin-host/main.c', 'plugin-host/pci.c',
+  'plugin-host/services.c', 'plugin-host/tools.c',
+  dependencies: [protocol, jansson, dl, dependency('threads')], install: true, install_dir: helper_dir)
 
 # The assembler includes this file unseen by the compiler, so its hash is what makes a change rebuild the daemon.
 interface_hash = import('fs').hash('protocol/io.allot.varlink', 'sha1')
@@ -99,13 +109,14 @@ interface_hash = import('fs').hash('protocol/io.allot.varlink', 'sha1')
 executable('allotd',
   'store/database.c', 'store/jobs.c', 'store/machine.c', 'store/usage.c',
   'isolate/scope.c',
-  'daemon/callers.c', 'daemon/check.c', 'daemon/confine.c', 'daemon/events.c', 'daemon/hooks.c',
+  'daemon/callers.c', 'daemon/check.c', 'daemon/confine.c', 'daemon/health.c', 'daemon/hooks.c',
   'daemon/instance.c', 'daemon/inventory.c', 'daemon/jobs.c', 'daemon/launch.c', 'daemon/lease.c',
   'daemon/lifecycle.c', 'daemon/logs.c', 'daemon/main.c', 'daemon/methods_jobs.c', 'daemon/methods_machine.c',
-  'daemon/methods_submit.c', 'daemon/methods_update.c', 'daemon/parameters.c', 'daemon/peer.c', 'daemon/plugin.c',
+  'daemon/methods_submit.c', 'daemon/methods_update.c', 'daemon/parameters.c', 'daemon/peer.c',
+  'daemon/hotplug.c', 'daemon/merge.c', 'daemon/numa.c',
   'daemon/recovery.c', 'daemon/server.c', 'daemon/service.c', 'daemon/shims.c', 'daemon/supervise.c',
   'daemon/methods_queues.c', 'daemon/preempt.c', 'daemon/queues.c', 'daemon/turn.c', 'daemon/views.c',
   c_args: ['-DINTERFACE_FILE="@0@"'.format(meson.current_source_dir() / 'protocol/io.allot.varlink'),
            '-DINTERFACE_HASH=' + interface_hash],
-  dependencies: [config, policy, protocol, isolate, jansson, sqlite, systemd, dependency('threads')],
+  dependencies: [config, policy, protocol, isolate, plugin_driver, hwloc, jansson, sqlite, systemd, dependency('threads')],
   install: true, install_dir: 'sbin')

@@ -107,3 +107,11 @@ char **strings_array(const struct buffer *strings)
         *next++ = (char *)item;
     return array;
 }
+
+const char *pairs_find(const struct buffer *pairs, const char *name)
+{
+    PAIRS_FOREACH(key, value, pairs)
+        if (strcmp(key, name) == 0)
+            return value;
+    return NULL;
+}

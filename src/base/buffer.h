@@ -44,3 +44,12 @@ size_t strings_count(const struct buffer *strings);
 void strings_join(const struct buffer *strings, const char *separator, struct buffer *text);
 /* A NULL-terminated array that points into the list. Free only the array. */
 char **strings_array(const struct buffer *strings);
+
+/* A list of strings as name, value, name, ... */
+#define PAIRS_FOREACH(name, value, buffer)                                                                   \
+    for (const char *name = (buffer)->data, *value;                                                          \
+         name && name < (buffer)->data + (buffer)->size && (value = name + strlen(name) + 1);                \
+         name = value + strlen(value) + 1)
+
+/* The value, or NULL. */
+const char *pairs_find(const struct buffer *pairs, const char *name);

@@ -76,3 +76,11 @@ int make_directories(const char *path, mode_t mode)
         return errno == EEXIST ? 0 : -errno;
     return chmod(path, mode) < 0 ? -errno : 0;
 }
+
+char *boot_id(void)
+{
+    auto_buffer struct buffer line = {0};
+
+    file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", SIZE_MAX, &line);
+    return must(strndup(buffer_text(&line), strcspn(buffer_text(&line), "\n")));
+}

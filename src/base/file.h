@@ -19,3 +19,6 @@ const char *text_field(const char *text, const char *key);
 
 /* Makes a directory and any missing parents. The mode is exact, whatever the umask. */
 int make_directories(const char *path, mode_t mode);
+
+/* Differs after each boot. The caller's to free; empty if it cannot be read. */
+char *boot_id(void);

@@ -100,6 +100,18 @@ bool parse_decimal(const char *text, double *ret_value)
     return take_decimal(&text, ret_value) && !*text;
 }
 
+int parse_flag(const char *text, bool *ret_flag, struct allot_error *err)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", NULL};
+
+    for (size_t i = 0; words[i]; i++)
+        if (strcasecmp(text, words[i]) == 0) {
+            *ret_flag = i % 2;
+            return 0;
+        }
+    return error_say(err, EINVAL, "'%s' is neither true nor false", text);
+}
+
 int parse_count(const char *text, uint64_t *ret_count, struct allot_error *err)
 {
     double value;

@@ -13,6 +13,7 @@ typedef int number_parser(const char *text, uint64_t *ret_value, struct allot_er
 
 bool parse_decimal(const char *text, double *ret_value);
 int parse_count(const char *text, uint64_t *ret_count, struct allot_error *err);
+int parse_flag(const char *text, bool *ret_flag, struct allot_error *err);
 /* A count that may have one of YARN's units: k, M, G and T are powers of 1,000, and Ki to Ti of 1,024. */
 int parse_count_with_unit(const char *text, uint64_t *ret_count, struct allot_error *err);
 /* "90" is seconds. Also "500ms", "1.5h", "1h30m", "2d" and "01:30:00". */

@@ -22,7 +22,7 @@ struct command {
 
 extern const struct command command_run, command_submit, command_wait, command_cancel, command_update,
     command_ps, command_show, command_why, command_logs, command_devices, command_drain, command_resume,
-    command_info, command_queues, command_reload, command_simulate, command_config;
+    command_info, command_topology, command_queues, command_reload, command_simulate, command_config;
 
 /* Runs the command that `argv[1]` names, and returns the program's exit status. */
 int cli_main(const struct command *command, int argc, char **argv);

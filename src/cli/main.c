@@ -10,9 +10,9 @@ static const struct command plan_simulate = {"simulate", NULL,
 static const struct command plan_config = {"config", NULL, "Translate YARN's settings into a config"};
 
 static const struct command *const commands[] = {
-    &command_run,    &command_submit, &command_wait, &command_cancel,  &command_update, &command_ps,
-    &command_show,   &command_why,    &command_logs, &command_devices, &command_drain,  &command_resume,
-    &command_queues, &command_reload, &command_info, &plan_simulate,   &plan_config,
+    &command_run,    &command_submit, &command_wait,   &command_cancel,  &command_update,   &command_ps,
+    &command_show,   &command_why,    &command_logs,   &command_devices, &command_topology, &command_drain,
+    &command_resume, &command_queues, &command_reload, &command_info,    &plan_simulate,    &plan_config,
 };
 
 static void print_overview(FILE *out)

@@ -19,7 +19,7 @@ struct run {
     int signal_fd; /* until the job starts there is none, and a signal ends us and so the job */
     sigset_t forwarded;
     bool interrupted; /* by the caller's terminal */
-    bool told_notice;
+    struct buffer told_notice;
     uint64_t waiting_id; /* while a line on the terminal says why it waits */
     uint64_t refresh_at_usec;
 };
@@ -61,8 +61,7 @@ static void tell_notice(struct run *run)
 {
     const char *notice = allot_notice(run->foreground.client);
 
-    if (notice && !run->told_notice) {
-        run->told_notice = true;
+    if (notice && buffer_assign(&run->told_notice, notice, strlen(notice))) {
         terminal_restore(&run->terminal);
         log_line("%s", notice);
     }
@@ -202,10 +201,12 @@ static int run_job(struct cli *cli)
                       .signal_fd = -1};
     r = foreground_run(&run.foreground, &flags.request, &job, &cli->err);
     stop_standing_in(&run.foreground);
+    if (r == 0)
+        tell_notice(&run);
+    buffer_clear(&run.told_notice);
     if (r < 0)
         return r;
 
-    tell_notice(&run);
     if (job->exit_status == 128 + SIGINT && (run.interrupted || run.terminal.saw_interrupt))
         die_of_interrupt(&run);
     /* A shell says nothing of a closed pipe either. */

@@ -115,8 +115,10 @@ int client_read_reply(struct allot_client *client, json_t *message, json_t **ret
         auto_free char *text = json_dup_bytes(json_object_get(parameters, "message"));
         return error_say(err, varlink_error_to_errno(error), "%s", text ?: error);
     }
-    if (!client->notice)
+    if (json_is_string(json_object_get(parameters, "notice"))) {
+        free(client->notice);
         client->notice = json_dup_bytes(json_object_get(parameters, "notice"));
+    }
     if (ret_reply)
         *ret_reply = json_incref(parameters);
     return 0;

@@ -15,6 +15,7 @@
 /* NVML can take half a minute to wake eight GPUs. */
 #define DEFAULT_TIMEOUT_USEC (60 * USEC_PER_SEC)
 #define DEFAULT_INTERVAL_USEC (30 * USEC_PER_SEC)
+#define DEFAULT_CHORE_TIMEOUT_USEC (600 * USEC_PER_SEC)
 
 struct reader {
     struct config *config;
@@ -44,12 +45,23 @@ static void find_installed_plugins(struct reader *reader)
     globfree(&found);
 }
 
+bool plugin_entry_sets(const struct plugin_entry *entry, const char *option_name)
+{
+    VECTOR_FOREACH(const struct plugin_option, option, &entry->options)
+        if (strcmp(option->name, option_name) == 0)
+            return true;
+    return false;
+}
+
 static struct plugin_entry *add_entry(struct config *config, size_t line)
 {
     struct plugin_entry *entry = &config->plugins[config->n_plugins++];
 
-    *entry = (struct plugin_entry){
-        .line = line, .timeout_usec = DEFAULT_TIMEOUT_USEC, .interval_usec = DEFAULT_INTERVAL_USEC};
+    *entry = (struct plugin_entry){.line = line,
+                                   .timeout_usec = DEFAULT_TIMEOUT_USEC,
+                                   .interval_usec = DEFAULT_INTERVAL_USEC,
+                                   .program_timeout_usec = DEFAULT_CHORE_TIMEOUT_USEC,
+                                   .cleanup_timeout_usec = DEFAULT_CHORE_TIMEOUT_USEC};
     return entry;
 }
 
@@ -100,6 +112,17 @@ static int read_period(struct document *document, const char *key, const yaml_no
     return r < 0 || *ret_usec > 0 ? r : document_reject(document, node, "%s must be more than 0", key);
 }
 
+/* A list is a program and its arguments, and anything else a line for the shell. */
+static int read_command(struct document *document, const char *key, const yaml_node_t *node,
+                        struct buffer *argv)
+{
+    if (node->type != YAML_SEQUENCE_NODE) {
+        strings_add(argv, "/bin/sh");
+        strings_add(argv, "-c");
+    }
+    return document_texts(document, node, key, argv);
+}
+
 static int read_plugin_setting(struct document *document, const char *key, const yaml_node_t *key_node,
                                const yaml_node_t *value, void *userdata)
 {
@@ -112,6 +135,14 @@ static int read_plugin_setting(struct document *document, const char *key, const
         return read_period(document, key, value, &entry->timeout_usec);
     if (strcmp(key, "interval") == 0)
         return read_period(document, key, value, &entry->interval_usec);
+    if (strcmp(key, "program-timeout") == 0)
+        return read_period(document, key, value, &entry->program_timeout_usec);
+    if (strcmp(key, "cleanup-timeout") == 0)
+        return read_period(document, key, value, &entry->cleanup_timeout_usec);
+    if (strcmp(key, "cleanup") == 0)
+        return read_command(document, key, value, &entry->cleanup);
+    if (strcmp(key, "cleanup-keeps-bitstream") == 0)
+        return document_flag(document, value, key, &entry->cleanup_keeps_bitstream);
     if (value->type == YAML_MAPPING_NODE)
         return document_reject(document, value, "%s takes a value or a list", key);
 
@@ -262,6 +293,7 @@ void config_done(struct config *config)
             buffer_clear(&option->values);
         }
         buffer_clear(&entry->options);
+        buffer_clear(&entry->cleanup);
         free(entry->name);
         free(entry->key);
         free(entry->path);
@@ -285,8 +317,10 @@ static void describe_devices(const struct config *config, struct buffer *text)
     buffer_printf(text, "%d", config->advisory);
     for (const struct plugin_entry *entry = config->plugins; entry < config->plugins + config->n_plugins;
          entry++) {
-        buffer_printf(text, "\n%s %" PRIu64 " %" PRIu64, entry->path, entry->timeout_usec,
-                      entry->interval_usec);
+        buffer_printf(text, "\n%s %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d ", entry->path,
+                      entry->timeout_usec, entry->interval_usec, entry->program_timeout_usec,
+                      entry->cleanup_timeout_usec, entry->cleanup_keeps_bitstream);
+        buffer_append(text, entry->cleanup.data, entry->cleanup.size);
         VECTOR_FOREACH(const struct plugin_option, option, &entry->options) {
             buffer_printf(text, "\n %s ", option->name);
             buffer_append(text, option->values.data, option->values.size);

@@ -19,6 +19,10 @@ struct plugin_entry {
     size_t line; /* 0: not in the config, but tried because the config lists no devices */
     uint64_t timeout_usec;
     uint64_t interval_usec;
+    uint64_t program_timeout_usec;
+    struct buffer cleanup; /* strings: the command that is run on a device between holders, if any */
+    uint64_t cleanup_timeout_usec;
+    bool cleanup_keeps_bitstream;
     struct buffer options; /* of struct plugin_option */
 };
 
@@ -34,6 +38,8 @@ struct config {
     struct buffer notes; /* strings, each with its file and line */
     bool advisory;
 };
+
+bool plugin_entry_sets(const struct plugin_entry *entry, const char *option_name);
 
 /* With no `path`, the defaults. Call config_done even after a failure. */
 int config_load(struct config *config, const char *path, const char *plugin_directory,

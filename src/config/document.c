@@ -119,6 +119,17 @@ int document_text(struct document *document, const yaml_node_t *node, const char
     return 0;
 }
 
+int document_flag(struct document *document, const yaml_node_t *node, const char *what, bool *ret_flag)
+{
+    const char *text;
+    int r = document_text(document, node, what, &text);
+
+    if (r < 0 || parse_flag(text, ret_flag, document->err) == 0)
+        return r;
+    error_prefix(document->err, "%s", what);
+    return document_blame(document, node);
+}
+
 int document_number(struct document *document, const yaml_node_t *node, const char *what,
                     number_parser *parse, uint64_t *ret_value)
 {

@@ -34,6 +34,7 @@ int document_text(struct document *document, const yaml_node_t *node, const char
                   const char **ret_text);
 int document_number(struct document *document, const yaml_node_t *node, const char *what,
                     number_parser *parse, uint64_t *ret_value);
+int document_flag(struct document *document, const yaml_node_t *node, const char *what, bool *ret_flag);
 /* One text, or a list of them. */
 int document_texts(struct document *document, const yaml_node_t *node, const char *what,
                    struct buffer *strings);

@@ -195,6 +195,17 @@ void callers_on_saved(struct live_job *live)
     }
 }
 
+void callers_notify(const struct live_job *live, const char *notice)
+{
+    for (struct connection *connection = live->callers, *next; connection; connection = next) {
+        next = connection->next_waiting;
+        if (connection->role == ROLE_RUN && connection->greeted) {
+            text_assign(&connection->notice, notice);
+            reply_with_job(connection, json_object(), false);
+        }
+    }
+}
+
 void callers_refuse(struct live_job *live, const struct allot_error *err)
 {
     while (live->callers)

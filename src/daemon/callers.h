@@ -13,6 +13,8 @@ void callers_confirm_changes(struct daemon *daemon, const struct allot_error *fa
 void callers_follow(struct connection *connection, enum caller_role role, uint64_t job_id);
 void callers_wait_for_all(struct connection *connection, uint64_t except_id);
 
+/* Sends a notice to the client of a foreground job. */
+void callers_notify(const struct live_job *live, const char *notice);
 void callers_on_saved(struct live_job *live);
 void callers_refuse(struct live_job *live, const struct allot_error *err);
 void callers_on_hangup(struct daemon *daemon, enum caller_role role, uint64_t job_id);

@@ -3,10 +3,12 @@
 #include "base/places.h"
 #include "base/text.h"
 #include "daemon/inventory.h"
-#include "daemon/plugin.h"
+#include "plugins/plugin.h"
 
 struct check {
     struct buffer ids; /* strings: every device seen so far */
+    struct plugin *earlier[PLUGINS_MAX];
+    size_t n_earlier;
     struct allot_error *err;
     int result;
 };
@@ -43,8 +45,11 @@ static void on_plugin_news(struct plugin *plugin, const json_t *devices, void *u
     else if (plugin->state == PLUGIN_FAILED)
         log_line("%s:%zu: note: plugin %s: %s", path, plugin->entry->line, plugin->entry->key,
                  plugin->problem);
-    else if ((check->result = inventory_check_resource(plugin->setup.config, plugin, check->err)) == 0)
+    else if ((check->result = inventory_check_resource(plugin->setup.config, plugin, check->earlier,
+                                                       check->n_earlier, check->err)) == 0)
         check_devices(check, plugin, devices);
+    else if (check->result == -EEXIST)
+        error_prefix(check->err, "%s:%zu: plugin %s", path, plugin->entry->line, plugin->entry->key);
 }
 
 int check_plugins(struct daemon *daemon, struct allot_error *err)
@@ -65,8 +70,11 @@ int check_plugins(struct daemon *daemon, struct allot_error *err)
                 check.result = error_set(err, r, "the event loop failed");
         }
         strings_add(&provided, plugin->resource);
-        plugin_free(plugin);
+        plugin_retire(plugin);
+        check.earlier[check.n_earlier++] = plugin;
     }
+    for (size_t i = 0; i < check.n_earlier; i++)
+        plugin_free(check.earlier[i]);
     if (check.result == 0)
         check.result = config_check_resources(daemon->config, &provided, err);
     buffer_clear(&check.ids);

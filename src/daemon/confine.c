@@ -3,9 +3,9 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "daemon/events.h"
 #include "daemon/lifecycle.h"
 #include "isolate/cgroup.h"
+#include "loop/events.h"
 
 #define LATECOMER_EXIT_USEC (200 * USEC_PER_MSEC)
 
@@ -26,8 +26,10 @@ static void make_rules(const struct live_job *live, struct filter_rules *rules)
     STRINGS_FOREACH(id, &live->job.devices) {
         const struct device *device = machine_device(&daemon->machine, id);
 
-        if (device && device->holder == live->job.id)
+        if (device && device->holder == live->job.id) {
             buffer_append(&rules->granted, device->nodes.data, device->nodes.size);
+            buffer_append(&rules->granted, device->shared_nodes.data, device->shared_nodes.size);
+        }
     }
 }
 

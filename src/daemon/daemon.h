@@ -116,6 +116,8 @@ struct daemon {
     char plugin_host[PATH_MAX];
     struct plugin *plugins[PLUGINS_MAX];
     size_t n_plugins;
+    sd_event_source *hotplug;
+    struct buffer numa_nodes; /* of numa.c's own */
 
     struct live_job *jobs; /* by id */
     uint64_t last_job_id;

@@ -3,11 +3,13 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "daemon/health.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "daemon/lifecycle.h"
-#include "daemon/plugin.h"
 #include "ledger/ledger.h"
+#include "plugins/plugin.h"
+#include "plugins/reports.h"
 
 struct hook_run {
     struct live_job *live;
@@ -79,16 +81,24 @@ static void end_part(struct hook_part *part)
 }
 
 static void call_plugin(struct hook_part *part, const char *method, const struct buffer *ids, size_t count,
-                        plugin_reply_handler *handle)
+                        worker_reply_handler *handle)
 {
     const struct job *job = &part->run->live->job;
 
-    plugin_call(part->plugin,
-                json_pack("{s:s, s:I, s:I, s:o, s:I, s:b}", "method", method, "job", (json_int_t)job->id,
-                          "uid", (json_int_t)job->uid, "ids", json_from_strings(ids), "count",
-                          (json_int_t)count, "confined",
-                          part->run->live->daemon->enforced && job->kind != JOB_LEASE),
-                handle, part);
+    const struct daemon *daemon = part->run->live->daemon;
+    auto_json json_t *details =
+        json_pack("{s:I, s:I, s:I, s:b, s:b}", "job", (json_int_t)job->id, "uid", (json_int_t)job->uid,
+                  "count", (json_int_t)count, "confined", daemon->enforced && job->kind != JOB_LEASE,
+                  "spread", job->request.spread);
+    json_t *request = reports_grant_request(method, &daemon->machine, ids);
+
+    json_object_update(request, details);
+    plugin_call(part->plugin, request, handle, part);
+}
+
+static void on_probed(const json_t *reply, const char *problem, void *part)
+{
+    end_part(part);
 }
 
 static void on_allocated(const json_t *reply, const char *problem, void *userdata)
@@ -97,13 +107,14 @@ static void on_allocated(const json_t *reply, const char *problem, void *userdat
     struct hook_result *result = &part->run->result;
 
     json_to_strings(json_object_get(reply, "environment"), &result->environment);
-    plugin_read_ranges(json_object_get(reply, "nodes"), &result->nodes);
+    reports_read_ranges(json_object_get(reply, "nodes"), &result->nodes);
     if (problem && !result->problem)
         result->problem = must_format("plugin %s: %s", part->plugin->entry->key, problem);
     /* If a device is to blame, the plugin will say so now, before the job's next try. */
-    if (problem)
-        plugin_probe(part->plugin);
-    end_part(part);
+    if (problem && part->plugin->state == PLUGIN_READY)
+        plugin_await_probe(part->plugin, on_probed, part);
+    else
+        end_part(part);
 }
 
 static void allocate_part(struct hook_part *part)
@@ -205,7 +216,7 @@ static void on_released(const json_t *reply, const char *problem, void *userdata
         if (problem && !daemon->stopping && (part->plugin->has_released || !part->plugin->registered)) {
             auto_free char *reason = must_format("it could not be cleaned up: %s", problem);
             log_line("device %s is drained: %s", device->name, reason);
-            inventory_set_drain(daemon, device, reason);
+            health_set_drain(daemon, device, reason);
         }
     }
     ledger_give_back(&daemon->machine, &live->job, &part->ids);
@@ -235,10 +246,8 @@ void hooks_release(struct live_job *live, const struct buffer *ids)
 
     for (size_t i = 0; i < n_parts; i++) {
         const struct plugin *plugin = parts[i] ? parts[i]->plugin : NULL;
-        /* After a failed start the call is made even with no hook, so as to wait behind the probe. */
-        bool follows_probe = live->job.state == ALLOT_WAITING && plugin && plugin->state == PLUGIN_READY;
 
-        if (plugin && (plugin->has_released || !plugin->registered || follows_probe))
+        if (plugin && (plugin->has_released || !plugin->registered))
             call_plugin(parts[i], "released", &parts[i]->ids, 0, on_released);
         else if (parts[i])
             on_released(NULL, NULL, parts[i]);

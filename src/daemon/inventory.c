@@ -2,15 +2,19 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "base/places.h"
 #include "base/text.h"
 #include "daemon/confine.h"
-#include "daemon/plugin.h"
+#include "daemon/health.h"
+#include "daemon/merge.h"
+#include "plugins/plugin.h"
+#include "plugins/reports.h"
 
 #include <sched.h>
 #include <sys/sysinfo.h>
 
-static bool belongs_to(const struct device *device, const struct plugin *plugin)
+bool inventory_belongs_to(const struct device *device, const struct plugin *plugin)
 {
     return strcmp(device->plugin, plugin->entry->key) == 0;
 }
@@ -18,7 +22,7 @@ static bool belongs_to(const struct device *device, const struct plugin *plugin)
 struct plugin *inventory_plugin_of(const struct daemon *daemon, const struct device *device)
 {
     for (size_t i = 0; i < daemon->n_plugins; i++)
-        if (daemon->plugins[i]->state != PLUGIN_RETIRED && belongs_to(device, daemon->plugins[i]))
+        if (daemon->plugins[i]->state != PLUGIN_RETIRED && inventory_belongs_to(device, daemon->plugins[i]))
             return daemon->plugins[i];
     return NULL;
 }
@@ -47,26 +51,17 @@ bool inventory_is_guarded(const struct daemon *daemon)
     return true;
 }
 
-void inventory_set_drain(struct daemon *daemon, struct device *device, const char *reason)
+void inventory_forget_bitstream(struct daemon *daemon, struct device *device)
 {
-    daemon->devices_unsaved |= text_assign(&device->drain_reason, reason);
-    daemon->should_schedule = true;
-}
-
-static bool share_a_node(const struct device *a, const struct device *b)
-{
-    VECTOR_FOREACH(const struct node_range, ours, &a->nodes)
-        VECTOR_FOREACH(const struct node_range, theirs, &b->nodes)
-            if (memcmp(ours, theirs, sizeof *ours) == 0)
-                return true;
-    return false;
+    daemon->devices_unsaved |= device->bitstream.size > 0;
+    buffer_clear(&device->bitstream);
 }
 
 /* A device that was kept offline for having this one's node can now be used. */
 static void probe_sharers(const struct daemon *daemon, const struct device *leaving)
 {
     MACHINE_FOREACH_DEVICE(device, &daemon->machine)
-        if (device != leaving && device->health == HEALTH_FAULTY && share_a_node(device, leaving) &&
+        if (device != leaving && device->health == HEALTH_FAULTY && devices_share_a_node(device, leaving) &&
             inventory_plugin_of(daemon, device))
             plugin_probe(inventory_plugin_of(daemon, device));
 }
@@ -88,6 +83,7 @@ void inventory_settle(struct daemon *daemon)
             daemon->devices_unsaved = true;
         } else {
             buffer_append(&managed, device->nodes.data, device->nodes.size);
+            buffer_append(&managed, device->shared_nodes.data, device->shared_nodes.size);
         }
     }
     for (size_t i = 0; i < daemon->n_plugins; i++) {
@@ -102,106 +98,6 @@ void inventory_settle(struct daemon *daemon)
         confine_refresh_filters(daemon);
 }
 
-static void set_health(struct device *device, enum device_health health, const char *fault)
-{
-    device->health = health;
-    if (text_assign(&device->fault, fault) && health == HEALTH_FAULTY)
-        log_line("device %s is offline: %s", device->name, fault);
-}
-
-static bool is_valid_id(const char *id)
-{
-    auto_buffer struct buffer printable = {0};
-
-    text_append_printable(&printable, id ?: "");
-    return id && *id && strlen(id) < DEVICE_ID_MAX && !strpbrk(id, ", ") && printable.size == strlen(id);
-}
-
-/* Another id for the same node, as after a rename in the config, would give it a second holder. */
-static char *find_conflict(const struct machine *machine, const struct device *device)
-{
-    MACHINE_FOREACH_DEVICE(other, machine)
-        if (other != device && (other->health == HEALTH_OK || (other->holder && !device->holder)) &&
-            share_a_node(device, other))
-            return must_format("it has the same device node as %s", other->name);
-    return NULL;
-}
-
-static bool describe_device(struct device *device, const struct plugin *plugin, size_t resource,
-                            const json_t *report)
-{
-    auto_buffer struct buffer nodes = {0}, paths = {0};
-    auto_free char *name = json_dup_bytes(json_object_get(report, "name"));
-    bool changed = device->resource != resource;
-
-    device->resource = resource;
-    device->confirmed = true;
-    device->obsolete = false;
-    changed |= text_assign(&device->plugin, plugin->entry->key);
-    changed |= text_assign(&device->name, is_valid_id(name) ? name : device->id);
-
-    plugin_read_ranges(json_object_get(report, "nodes"), &nodes);
-    json_to_strings(json_object_get(report, "paths"), &paths);
-    /* A device that has vanished keeps its last numbers, so that it is still denied if it comes back. */
-    if (nodes.size > 0 || !json_object_get(report, "fault"))
-        changed |= buffer_assign(&device->nodes, nodes.data, nodes.size);
-    changed |= buffer_assign(&device->paths, paths.data, paths.size);
-    buffer_clear(&device->attributes);
-    json_to_strings(json_object_get(report, "attributes"), &device->attributes);
-    return changed;
-}
-
-static int merge_device(struct daemon *daemon, const struct plugin *plugin, const json_t *report,
-                        struct allot_error *err)
-{
-    struct machine *machine = &daemon->machine;
-    auto_free char *id = json_dup_bytes(json_object_get(report, "id"));
-    if (!is_valid_id(id))
-        return error_say(err, EINVAL, "'%s' is not a valid device id", id ?: "");
-
-    const struct device *known = machine_device(machine, id);
-    if (known && known->confirmed && (!belongs_to(known, plugin) || known->health != HEALTH_UNKNOWN))
-        return error_say(err, EEXIST, "device %s is already reported by %s", id, known->plugin);
-
-    int resource = machine_ensure_resource(machine, plugin->resource);
-    if (resource < 0 || (!known && HASH_COUNT(machine->devices) == DEVICES_MAX))
-        return error_say(err, ENOSPC, "%s is past the limit of %d devices and %d resources", id, DEVICES_MAX,
-                         RESOURCES_MAX);
-    machine->resources[resource].of_devices = true;
-
-    struct device *device = machine_append_device(machine, id);
-    if (!known)
-        device->drain_reason = store_drain_reason(daemon->store, id);
-    daemon->devices_unsaved |= describe_device(device, plugin, (size_t)resource, report);
-
-    auto_free char *fault =
-        json_dup_bytes(json_object_get(report, "fault")) ?: find_conflict(machine, device);
-    set_health(device, fault ? HEALTH_FAULTY : HEALTH_OK, fault);
-    return 0;
-}
-
-static void merge_devices(struct daemon *daemon, struct plugin *plugin, const json_t *reports)
-{
-    MACHINE_FOREACH_DEVICE(device, &daemon->machine)
-        if (belongs_to(device, plugin))
-            device->health = HEALTH_UNKNOWN;
-
-    buffer_clear(&plugin->rejected_nodes);
-    for (size_t i = 0; i < json_array_size(reports); i++) {
-        struct allot_error err;
-        if (merge_device(daemon, plugin, json_array_get(reports, i), &err) < 0) {
-            text_assign(&plugin->problem, err.message);
-            plugin_read_ranges(json_object_get(json_array_get(reports, i), "nodes"), &plugin->rejected_nodes);
-        }
-    }
-
-    MACHINE_FOREACH_DEVICE(device, &daemon->machine)
-        if (belongs_to(device, plugin) && device->health == HEALTH_UNKNOWN) {
-            device->obsolete = !device->confirmed || device->nodes.size == 0;
-            set_health(device, HEALTH_FAULTY, "its plugin no longer finds it");
-        }
-}
-
 /* Returns how many devices that concerns. */
 static size_t lose_sight_of_devices(struct daemon *daemon, const struct plugin *plugin, const char *problem)
 {
@@ -209,16 +105,31 @@ static size_t lose_sight_of_devices(struct daemon *daemon, const struct plugin *
     size_t count = 0;
 
     MACHINE_FOREACH_DEVICE(device, &daemon->machine)
-        if (belongs_to(device, plugin)) {
-            set_health(device, HEALTH_UNKNOWN, fault);
+        if (inventory_belongs_to(device, plugin)) {
+            health_set(daemon, device, HEALTH_UNKNOWN, fault);
+            buffer_clear(&device->readings);
+            buffer_clear(&device->processes);
             count++;
         }
     return count;
 }
 
-int inventory_check_resource(const struct config *config, const struct plugin *plugin,
-                             struct allot_error *err)
+/* GPUs and FPGAs have many vendors, and an admin may pool what they like. Otherwise two plugins with one name
+ * for their devices would pass for each other by accident. */
+static bool claim_same_resource(const struct plugin *a, const struct plugin *b)
 {
+    return strcmp(a->resource, b->resource) == 0 && strcmp(a->resource, RESOURCE_GPU) != 0 &&
+           strcmp(a->resource, RESOURCE_FPGA) != 0 && strcmp(a->entry->path, b->entry->path) != 0 &&
+           !plugin_entry_sets(a->entry, "resource") && !plugin_entry_sets(b->entry, "resource");
+}
+
+int inventory_check_resource(const struct config *config, const struct plugin *plugin,
+                             struct plugin *const *others, size_t n_others, struct allot_error *err)
+{
+    for (size_t i = 0; i < n_others; i++)
+        if (claim_same_resource(plugin, others[i]))
+            return error_say(err, EEXIST, "resource %s is already registered by plugin %s", plugin->resource,
+                             others[i]->entry->key);
     for (size_t i = 0; i < config->resources.count; i++)
         if (strcmp(config->resources.items[i].name, plugin->resource) == 0)
             return error_say(err, EINVAL,
@@ -237,13 +148,34 @@ int inventory_check_config(const struct daemon *daemon, const struct config *con
         int resource = machine_find_resource(&daemon->machine, (*plugin)->resource);
 
         if (resource >= 0 && daemon->machine.resources[resource].of_devices &&
-            inventory_check_resource(config, *plugin, err) < 0)
+            inventory_check_resource(config, *plugin, NULL, 0, err) < 0)
             return -EINVAL;
         strings_add(&provided, (*plugin)->resource);
         is_complete &= (*plugin)->registered || (*plugin)->state == PLUGIN_RETIRED;
     }
     /* A plugin that has failed to load may be the one that provides it. */
     return is_complete ? config_check_resources(config, &provided, err) : 0;
+}
+
+static void take_discovery(struct daemon *daemon, struct plugin *plugin, const json_t *reports)
+{
+    struct plugin *rivals[PLUGINS_MAX];
+    struct allot_error err;
+    size_t n_rivals = 0;
+
+    /* Whichever has devices first keeps the name. */
+    for (size_t i = 0; i < daemon->n_plugins; i++)
+        if (daemon->plugins[i]->has_offered)
+            rivals[n_rivals++] = daemon->plugins[i];
+    if (json_array_size(reports) > 0 &&
+        inventory_check_resource(daemon->config, plugin, rivals, n_rivals, &err) < 0) {
+        merge_devices(daemon, plugin, NULL);
+        merge_reject_all(plugin, reports, err.message);
+        plugin->state = PLUGIN_FAILED;
+    } else {
+        plugin->has_offered |= json_array_size(reports) > 0;
+        merge_devices(daemon, plugin, reports);
+    }
 }
 
 static void on_plugin_news(struct plugin *plugin, const json_t *devices, void *userdata)
@@ -254,11 +186,12 @@ static void on_plugin_news(struct plugin *plugin, const json_t *devices, void *u
     if (plugin->misconfigured && was_asked_for) {
         error_format(&daemon->fatal, 0, "%s", plugin->problem);
         daemon->stopping = true;
-    } else if (json_array_size(devices) > 0 &&
-               inventory_check_resource(daemon->config, plugin, &daemon->fatal) < 0) {
+    } else if (json_array_size(devices) > 0 && plugin_entry_sets(plugin->entry, "resource") &&
+               inventory_check_resource(daemon->config, plugin, NULL, 0, &daemon->fatal) < 0) {
+        /* The config contradicts itself. */
         daemon->stopping = true;
     } else if (devices) {
-        merge_devices(daemon, plugin, devices);
+        take_discovery(daemon, plugin, devices);
     } else if (plugin->state == PLUGIN_FAILED) {
         size_t known = lose_sight_of_devices(daemon, plugin, plugin->problem);
 
@@ -321,10 +254,18 @@ int inventory_load(struct daemon *daemon, struct allot_error *err)
     machine_init(machine, 0, 0);
     inventory_set_totals(daemon);
 
+    auto_free char *boot = boot_id(), *last_boot = store_setting(daemon->store, "boot");
+    bool has_rebooted = !last_boot || strcmp(boot, last_boot) != 0;
+    store_set_setting(daemon->store, "boot", boot);
+    daemon->devices_unsaved |= has_rebooted;
+
     int r = store_load_devices(daemon->store, machine, err);
     MACHINE_FOREACH_DEVICE(device, machine) {
         machine->resources[device->resource].of_devices = machine->resources[device->resource].total == 0;
         buffer_append(&daemon->managed_nodes, device->nodes.data, device->nodes.size);
+        buffer_append(&daemon->managed_nodes, device->shared_nodes.data, device->shared_nodes.size);
+        if (has_rebooted)
+            inventory_forget_bitstream(daemon, device);
     }
     return r;
 }

@@ -20,14 +20,16 @@ bool inventory_is_guarded(const struct daemon *daemon);
 /* NULL if the config no longer has it. */
 struct plugin *inventory_plugin_of(const struct daemon *daemon, const struct device *device);
 
-/* A NULL reason resumes it. */
-void inventory_set_drain(struct daemon *daemon, struct device *device, const char *reason);
+bool inventory_belongs_to(const struct device *device, const struct plugin *plugin);
+
+/* What it holds is no longer known. */
+void inventory_forget_bitstream(struct daemon *daemon, struct device *device);
 
 /* Drops the obsolete devices that no job holds, and brings the jobs' filters up to date. */
 void inventory_settle(struct daemon *daemon);
 
-/* A plugin may not report a resource that the config counts by itself. */
+/* That a plugin's resource is not counted by the config, nor registered by one of these `others` too. */
 int inventory_check_resource(const struct config *config, const struct plugin *plugin,
-                             struct allot_error *err);
-/* That, for every plugin with devices; and that the queues name no unknown resource. */
+                             struct plugin *const *others, size_t n_others, struct allot_error *err);
+/* That it counts no resource that has devices, and that its queues name none that is unknown. */
 int inventory_check_config(const struct daemon *daemon, const struct config *config, struct allot_error *err);

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "daemon/events.h"
+#include "loop/events.h"
 
 struct live_job *jobs_add(struct daemon *daemon, struct job *job)
 {

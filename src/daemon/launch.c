@@ -6,9 +6,9 @@
 #include "base/socket.h"
 #include "daemon/confine.h"
 #include "daemon/jobs.h"
-#include "daemon/plugin.h"
 #include "daemon/supervise.h"
 #include "model/credentials.h"
+#include "plugins/plugin.h"
 
 #include <inttypes.h>
 #include <sys/mman.h>
@@ -25,8 +25,11 @@ void launch_node_paths(const struct machine *machine, const struct job *job, str
     STRINGS_FOREACH(id, &job->devices) {
         const struct device *device = machine_device(machine, id);
 
-        if (device)
-            buffer_append(paths, device->paths.data, device->paths.size);
+        if (!device)
+            continue;
+        STRINGS_FOREACH(path, &device->paths)
+            if (!strings_contain(paths, path))
+                strings_add(paths, path);
     }
 }
 

@@ -5,10 +5,10 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/pidfd.h"
-#include "daemon/events.h"
 #include "daemon/lifecycle.h"
 #include "daemon/preempt.h"
 #include "daemon/views.h"
+#include "loop/events.h"
 
 #include <fcntl.h>
 
@@ -17,18 +17,17 @@
 /* "PID START BOOT": a pid alone could be any process after a while, or after a reboot. */
 static char *identity_of(pid_t pid)
 {
-    auto_buffer struct buffer boot = {0}, status = {0};
-    auto_free char *path = must_format("/proc/%d/stat", pid);
+    auto_buffer struct buffer status = {0};
+    auto_free char *path = must_format("/proc/%d/stat", pid), *boot = boot_id();
 
-    if (file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", SIZE_MAX, &boot) < 0 ||
-        file_read(AT_FDCWD, path, SIZE_MAX, &status) < 0)
+    if (!*boot || file_read(AT_FDCWD, path, SIZE_MAX, &status) < 0)
         return NULL;
 
     /* The second field is the process's name, which may contain anything. */
     const char *field = strrchr(buffer_text(&status), ')');
     for (int number = 2; field && number < START_TIME_FIELD; number++)
         field = strchr(field + 1, ' ');
-    return field ? must_format("%d %llu %.36s", pid, strtoull(field, NULL, 10), buffer_text(&boot)) : NULL;
+    return field ? must_format("%d %llu %s", pid, strtoull(field, NULL, 10), boot) : NULL;
 }
 
 int lease_identify(const struct peer *peer, struct job *job, struct allot_error *err)

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/confine.h"
-#include "daemon/events.h"
 #include "daemon/hooks.h"
 #include "daemon/instance.h"
 #include "daemon/inventory.h"
@@ -17,6 +16,7 @@
 #include "daemon/supervise.h"
 #include "daemon/views.h"
 #include "ledger/ledger.h"
+#include "loop/events.h"
 #include "sched/explain.h"
 
 #include <sys/param.h>

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "base/units.h"
 
 #include <fcntl.h>
@@ -68,6 +69,16 @@ int logs_create(struct logs *logs, uint64_t id, uid_t uid, gid_t gid, bool is_re
 int logs_read(const struct logs *logs, uint64_t id)
 {
     return open_file(logs, file_name("", id), O_RDONLY);
+}
+
+void logs_append_line(const struct logs *logs, uint64_t id, const char *text)
+{
+    auto_close int fd = open_file(logs, file_name("", id), O_WRONLY | O_APPEND);
+    auto_buffer struct buffer printable = {0};
+
+    text_append_printable(&printable, text);
+    if (fd >= 0)
+        dprintf(fd, "allot: %s\n", buffer_text(&printable));
 }
 
 int logs_open(struct logs *logs, const char *state_directory, struct allot_error *err)

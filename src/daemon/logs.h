@@ -20,3 +20,5 @@ void logs_close(struct logs *logs);
  * but a rerun adds to its own. */
 int logs_create(struct logs *logs, uint64_t id, uid_t uid, gid_t gid, bool is_rerun);
 int logs_read(const struct logs *logs, uint64_t id);
+/* In allot's name, if the job has a log. */
+void logs_append_line(const struct logs *logs, uint64_t id, const char *text);

@@ -6,18 +6,20 @@
 #include "base/text.h"
 #include "daemon/check.h"
 #include "daemon/confine.h"
-#include "daemon/events.h"
+#include "daemon/hotplug.h"
 #include "daemon/instance.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
 #include "daemon/methods.h"
-#include "daemon/plugin.h"
+#include "daemon/numa.h"
 #include "daemon/queues.h"
 #include "daemon/recovery.h"
 #include "daemon/server.h"
 #include "daemon/shims.h"
 #include "daemon/turn.h"
+#include "loop/events.h"
+#include "plugins/plugin.h"
 
 #include <getopt.h>
 #include <sched.h>
@@ -157,6 +159,8 @@ static int serve(struct daemon *daemon, const struct options *options, struct al
     if (r < 0)
         return r;
 
+    hotplug_listen(daemon);
+    numa_load(daemon);
     auto_free char *notice = confine_notice(daemon, NULL);
     log_line("serving %s; %s", options->socket, notice ?: "isolation is enforced");
     return turn_loop(daemon, err);
@@ -215,6 +219,8 @@ static void daemon_free(struct daemon *daemon)
     scheduler_free(daemon->scheduler);
     instance_close(daemon);
     machine_done(&daemon->machine);
+    numa_done(daemon);
+    source_clear(&daemon->hotplug);
     if (daemon->config != daemon->first_config)
         config_free(daemon->config);
     config_free(daemon->first_config);

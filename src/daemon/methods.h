@@ -13,7 +13,7 @@ method_handler method_submit, method_run, method_acquire;
 method_handler method_release, method_wait, method_wait_all, method_cancel, method_show, method_list_jobs,
     method_open_log;
 method_handler method_update, method_list_queues, method_reload;
-method_handler method_list_devices, method_drain, method_resume, method_get_machine;
+method_handler method_list_devices, method_drain, method_resume, method_get_machine, method_get_topology;
 
 /* When the daemon stops. */
 void methods_abandon_reload(struct daemon *daemon);

@@ -2,16 +2,27 @@
 #include "base/cleanup.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
+#include "daemon/health.h"
 #include "daemon/inventory.h"
 #include "daemon/methods.h"
-#include "daemon/plugin.h"
+#include "daemon/numa.h"
 #include "daemon/views.h"
+#include "plugins/plugin.h"
 
 #define DRAIN_REASON_MAX_BYTES 200
 
 static const char *isolation_name(const struct daemon *daemon)
 {
     return daemon->enforced ? "enforced" : "advisory";
+}
+
+/* Of struct device *: by plugin, since the table's own order shifts as each reports again. */
+static void list_in_order(const struct daemon *daemon, struct buffer *devices)
+{
+    for (size_t i = 0; i <= daemon->n_plugins; i++)
+        MACHINE_FOREACH_DEVICE(device, &daemon->machine)
+            if (inventory_plugin_of(daemon, device) == (i < daemon->n_plugins ? daemon->plugins[i] : NULL))
+                buffer_append(devices, &device, sizeof(struct device *));
 }
 
 int method_list_devices(struct connection *connection, json_t *parameters, struct allot_error *err)
@@ -21,14 +32,40 @@ int method_list_devices(struct connection *connection, json_t *parameters, struc
     if (r < 0)
         return r;
 
-    /* By plugin, since the table's own order shifts as each reports again. */
+    auto_buffer struct buffer listed = {0};
     json_t *devices = json_array();
-    for (size_t i = 0; i <= daemon->n_plugins; i++)
-        MACHINE_FOREACH_DEVICE(device, &daemon->machine)
-            if (inventory_plugin_of(daemon, device) == (i < daemon->n_plugins ? daemon->plugins[i] : NULL))
-                json_array_append_new(devices, view_device(daemon, device));
+    list_in_order(daemon, &listed);
+    VECTOR_FOREACH(const struct device *, device, &listed)
+        json_array_append_new(devices, view_device(daemon, *device));
     connection_reply(connection,
                      json_pack("{s:o, s:s}", "devices", devices, "isolation", isolation_name(daemon)));
+    return 0;
+}
+
+int method_get_topology(struct connection *connection, json_t *parameters, struct allot_error *err)
+{
+    const struct daemon *daemon = connection->daemon;
+    int r = parameters_read(parameters, (struct parameter[]){{0}}, err);
+    if (r < 0)
+        return r;
+
+    auto_buffer struct buffer listed = {0};
+    json_t *devices = json_array();
+    list_in_order(daemon, &listed);
+    VECTOR_FOREACH(const struct device *, device, &listed) {
+        json_t *view = view_device(daemon, *device), *links = json_object();
+        int numa_node = numa_node_of(daemon, *device);
+
+        VECTOR_FOREACH(const struct device *, other, &listed)
+            if (device_link(*device, *other) > 0)
+                json_object_set_new(links, (*other)->id, json_integer(device_link(*device, *other)));
+        json_object_set_new(view, "links", links);
+        if (numa_node >= 0)
+            json_object_set_new(view, "numa_node", json_integer(numa_node));
+        json_array_append_new(devices, view);
+    }
+    connection_reply(connection,
+                     json_pack("{s:o, s:o}", "numa_nodes", numa_view_nodes(daemon), "devices", devices));
     return 0;
 }
 
@@ -56,9 +93,10 @@ static int set_drain(struct connection *connection, json_t *parameters, bool dra
                    ? METHOD_LATER
                    : error_say(err, ENOENT, "there is no device '%s'; see 'allot devices'", name);
 
-    inventory_set_drain(daemon, device, !drain ? NULL : reason && *reason ? reason : "by an admin");
+    bool was_fenced = device->is_fenced;
+    health_set_drain(daemon, device, !drain ? NULL : reason && *reason ? reason : "by an admin");
     struct plugin *plugin = inventory_plugin_of(daemon, device);
-    if (!drain && plugin && device->health != HEALTH_OK)
+    if (!drain && plugin && (was_fenced || device->health != HEALTH_OK))
         plugin_probe(plugin);
     callers_reply_when_saved(connection, json_pack("{s:o}", "device", view_device(daemon, device)), 0);
     return 0;

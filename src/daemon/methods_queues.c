@@ -4,10 +4,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/callers.h"
-#include "daemon/events.h"
 #include "daemon/inventory.h"
 #include "daemon/methods.h"
 #include "daemon/queues.h"
+#include "loop/events.h"
 
 #include <pthread.h>
 #include <sys/eventfd.h>

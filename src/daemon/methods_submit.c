@@ -10,7 +10,7 @@
 #include "daemon/lease.h"
 #include "daemon/lifecycle.h"
 #include "daemon/methods.h"
-#include "daemon/plugin.h"
+#include "plugins/plugin.h"
 #include "sched/admission.h"
 
 #include <sys/socket.h>

@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
-#include "daemon/events.h"
 #include "daemon/hooks.h"
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
@@ -12,6 +11,7 @@
 #include "daemon/methods.h"
 #include "daemon/queues.h"
 #include "ledger/ledger.h"
+#include "loop/events.h"
 #include "sched/admission.h"
 #include "sched/explain.h"
 

@@ -3,9 +3,9 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/events.h"
 #include "daemon/jobs.h"
 #include "daemon/lifecycle.h"
+#include "loop/events.h"
 
 #include <inttypes.h>
 

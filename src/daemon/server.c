@@ -6,10 +6,10 @@
 #include "base/file.h"
 #include "base/socket.h"
 #include "daemon/callers.h"
-#include "daemon/events.h"
 #include "daemon/instance.h"
 #include "daemon/inventory.h"
 #include "daemon/service.h"
+#include "loop/events.h"
 #include "protocol/errors.h"
 
 #include <libgen.h>

@@ -60,6 +60,7 @@ static const struct {
     {"io.allot.ListJobs", method_list_jobs},
     {"io.allot.OpenLog", method_open_log},
     {"io.allot.ListDevices", method_list_devices},
+    {"io.allot.GetTopology", method_get_topology},
     {"io.allot.Drain", method_drain},
     {"io.allot.Resume", method_resume},
     {"io.allot.ListQueues", method_list_queues},

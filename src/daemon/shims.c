@@ -6,7 +6,7 @@
 #include "base/places.h"
 #include "base/socket.h"
 #include "base/spawn.h"
-#include "daemon/events.h"
+#include "loop/events.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -5,12 +5,13 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/confine.h"
-#include "daemon/events.h"
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
 #include "daemon/lifecycle.h"
+#include "daemon/numa.h"
 #include "daemon/preempt.h"
 #include "daemon/views.h"
+#include "loop/events.h"
 
 #include <inttypes.h>
 
@@ -19,7 +20,7 @@
 
 bool supervise_go(const struct live_job *live)
 {
-    return shims_send(live, (struct shim_order){SHIM_GO});
+    return shims_send(live, (struct shim_order){SHIM_GO, .binding = numa_binding(live->daemon, &live->job)});
 }
 
 void supervise_cancel(struct live_job *live)

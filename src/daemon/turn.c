@@ -6,13 +6,13 @@
 #include "base/text.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
-#include "daemon/events.h"
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
 #include "daemon/lifecycle.h"
 #include "daemon/queues.h"
 #include "daemon/server.h"
 #include "daemon/shims.h"
+#include "loop/events.h"
 
 #define EVENTS_PER_TURN 256
 #define SAVE_RETRY_USEC (500 * USEC_PER_MSEC)

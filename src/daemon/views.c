@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
+#include "model/bitstream.h"
 #include "sched/explain.h"
 
 #include <inttypes.h>
@@ -57,19 +58,31 @@ static json_t *view_command(const struct buffer *argv, bool whole)
     return json_from_strings(&start);
 }
 
+static json_t *view_bitstream(const struct buffer *bitstream)
+{
+    if (bitstream->size == 0)
+        return NULL;
+    return json_pack("{s:s, s:o, s:o*}", "sha256", bitstream_sha256(bitstream), "name",
+                     json_bytes(bitstream_name(bitstream)), "image",
+                     *bitstream_image(bitstream) ? json_bytes(bitstream_image(bitstream)) : NULL);
+}
+
 json_t *view_job(struct job_listing *listing, const struct job *job, const struct buffer *argv)
 {
     const struct daemon *daemon = listing->daemon;
     const struct live_job *live = job->state == ALLOT_WAITING ? jobs_find(daemon, job->id) : NULL;
     json_t *view = must(json_object()), *resources = json_object();
-    auto_buffer struct buffer wait_reason = {0};
+    auto_buffer struct buffer reason = {0};
 
     if (live && !listing->is_explained) {
         explain_prepare(daemon->scheduler, date_usec());
         listing->is_explained = true;
     }
     if (live)
-        view_wait_reason(live, &wait_reason);
+        view_wait_reason(live, &reason);
+    else if (job->reason || job->warning)
+        buffer_printf(&reason, "%s%s%s", job->reason ?: "", job->reason && job->warning ? "; " : "",
+                      job->warning ?: "");
     VECTOR_FOREACH(const struct demand, demand, &job->request.demands)
         put(resources, daemon->machine.resources[demand->resource].name, number_if_set(demand->amount));
 
@@ -83,7 +96,12 @@ json_t *view_job(struct job_listing *listing, const struct job *job, const struc
     put(view, "no_borrow", job->no_borrow ? json_true() : NULL);
     put(view, "resources", resources);
     put(view, "devices", json_from_strings(&job->devices));
-    put(view, "reason", json_bytes(live ? wait_reason.data : job->reason) ?: json_null());
+    put(view, "reason", json_bytes(reason.data) ?: json_null());
+    put(view, "warning", json_bytes(job->warning));
+    put(view, "conditions",
+        job->request.conditions.size ? json_from_strings(&job->request.conditions) : NULL);
+    put(view, "spread", job->request.spread ? json_true() : NULL);
+    put(view, "bitstream", view_bitstream(&job->request.bitstream));
     put(view, "preemptions", json_integer((json_int_t)job->preemptions));
     put(view, "command", view_command(argv, listing->whole));
     put(view, "submitted_usec", json_integer((json_int_t)job->submitted_usec));
@@ -111,19 +129,29 @@ int view_add_job(struct daemon *daemon, uint64_t id, bool whole, json_t *paramet
     return r > 0 ? 0 : r < 0 ? r : error_say(err, ENOENT, "there is no job %" PRIu64, id);
 }
 
+static json_t *view_processes(const struct device *device)
+{
+    json_t *list = json_array();
+
+    VECTOR_FOREACH(const struct device_process, process, &device->processes)
+        json_array_append_new(list, json_pack("{s:I, s:I, s:o, s:o*}", "pid", (json_int_t)process->pid, "uid",
+                                              (json_int_t)process->uid, "name", json_bytes(process->name),
+                                              "memory", number_if_set(process->memory_mib)));
+    return list;
+}
+
 json_t *view_device(const struct daemon *daemon, const struct device *device)
 {
     static const char *const health_names[] = {
         [HEALTH_UNKNOWN] = "unknown", [HEALTH_OK] = "ok", [HEALTH_FAULTY] = "faulty"};
     const struct live_job *holder = jobs_find(daemon, device->holder);
-    json_t *view = must(json_object()), *attributes = json_object();
-    const char *name = NULL, *reason = device_reason(device);
+    json_t *view = must(json_object()), *attributes = json_object(), *readings = json_object();
+    const char *reason = device_reason(device);
 
-    STRINGS_FOREACH(item, &device->attributes) {
-        if (name)
-            json_object_set_new(attributes, name, json_bytes(item));
-        name = name ? NULL : item;
-    }
+    PAIRS_FOREACH(name, value, &device->attributes)
+        json_object_set_new(attributes, name, json_bytes(value));
+    PAIRS_FOREACH(name, value, &device->readings)
+        json_object_set_new(readings, name, json_real(strtod(value, NULL)));
     if (holder && holder->emptying)
         reason = "a process of its last job has not ended yet, though it was killed";
 
@@ -138,5 +166,8 @@ json_t *view_device(const struct daemon *daemon, const struct device *device)
     put(view, "uids", holder ? json_pack("[I]", (json_int_t)holder->job.uid) : json_array());
     put(view, "nodes", json_from_strings(&device->paths));
     put(view, "attributes", attributes);
+    put(view, "readings", readings);
+    put(view, "processes", view_processes(device));
+    put(view, "bitstream", view_bitstream(&device->bitstream) ?: json_null());
     return view;
 }

@@ -31,12 +31,17 @@ void request_copy(struct request *to, const struct request *from)
     buffer_assign(&to->demands, from->demands.data, from->demands.size);
     buffer_assign(&to->pins, from->pins.data, from->pins.size);
     to->implied_vcore = from->implied_vcore;
+    buffer_assign(&to->conditions, from->conditions.data, from->conditions.size);
+    to->spread = from->spread;
+    buffer_assign(&to->bitstream, from->bitstream.data, from->bitstream.size);
 }
 
 void request_done(struct request *request)
 {
     buffer_clear(&request->demands);
     buffer_clear(&request->pins);
+    buffer_clear(&request->conditions);
+    buffer_clear(&request->bitstream);
 }
 
 uint64_t request_pinned(const struct request *request, const struct machine *machine, size_t resource)
@@ -70,6 +75,7 @@ void job_done(struct job *job)
     request_done(&job->request);
     free(job->queue);
     free(job->reason);
+    free(job->warning);
     free(job->witness);
     buffer_clear(&job->devices);
     buffer_clear(&job->held);

@@ -20,6 +20,9 @@ struct request {
         demands;        /* of struct demand, none zero, in order of resource; they count the pinned devices */
     struct buffer pins; /* strings: the ids of devices asked for by name */
     bool implied_vcore; /* counted because nothing else was asked for, and so not a limit */
+    struct buffer conditions; /* strings; see condition.h */
+    bool spread;
+    struct buffer bitstream; /* see bitstream.h */
 };
 
 struct job {
@@ -39,7 +42,8 @@ struct job {
     uint64_t ended_usec;
 
     int exit_code;
-    char *reason; /* why it ended, or is being cancelled */
+    char *reason;  /* why it ended, or is being cancelled */
+    char *warning; /* what has gone wrong with its devices while it ran */
     bool cancelling;
     uint64_t grace_usec;
     uint64_t preempted_for; /* the job for which it is being cancelled, if that is why */

@@ -91,13 +91,21 @@ struct device *machine_append_device(struct machine *machine, const char *id)
         text_assign(&device->id, id);
         text_assign(&device->name, id);
     }
+    machine->generation++;
     HASH_ADD_KEYPTR(hh, machine->devices, device->id, strlen(device->id), device);
     return device;
 }
 
 void machine_remove_device(struct machine *machine, struct device *device)
 {
+    machine->generation++;
     HASH_DEL(machine->devices, device);
+    device_done(device);
+    free(device);
+}
+
+void device_done(struct device *device)
+{
     free(device->id);
     free(device->name);
     free(device->plugin);
@@ -105,12 +113,34 @@ void machine_remove_device(struct machine *machine, struct device *device)
     free(device->drain_reason);
     buffer_clear(&device->nodes);
     buffer_clear(&device->paths);
+    buffer_clear(&device->shared_nodes);
     buffer_clear(&device->attributes);
-    free(device);
+    buffer_clear(&device->readings);
+    buffer_clear(&device->processes);
+    buffer_clear(&device->links);
+    buffer_clear(&device->bitstream);
+}
+
+const char *device_attribute(const struct device *device, const char *name)
+{
+    return pairs_find(&device->attributes, name);
+}
+
+unsigned device_link(const struct device *a, const struct device *b)
+{
+    if (a->position < b->position)
+        return device_link(b, a);
+
+    const uint16_t *row = (const void *)a->links.data;
+    return a->fabric == b->fabric && b->position < a->links.size / sizeof *row ? row[b->position] : 0;
 }
 
 const char *device_state_name(const struct device *device)
 {
+    if (device->is_fenced)
+        return "fenced";
+    if (device->is_programming)
+        return "programming";
     if (device->holder && device->releasing)
         return "releasing";
     if (device->drain_reason)

@@ -30,18 +30,40 @@ enum device_health {
     HEALTH_FAULTY
 };
 
+/* A process that the driver says is using a device. */
+struct device_process {
+    uint32_t pid;
+    uint32_t uid;
+    uint64_t memory_mib; /* 0: unknown */
+    char name[16];
+};
+
 struct device {
     char *id;
     char *name;
     char *plugin; /* the key of the config entry that reports it */
     size_t resource;
-    struct buffer nodes;      /* of struct node_range */
-    struct buffer paths;      /* strings */
-    struct buffer attributes; /* strings: name, value, name, ... */
+    struct buffer nodes;        /* of struct node_range */
+    struct buffer shared_nodes; /* likewise: those that other devices have too */
+    struct buffer paths;        /* strings */
+    struct buffer attributes;   /* strings: name, value, name, ... */
+    struct buffer readings;     /* likewise */
+    struct buffer processes;    /* of struct device_process */
+
+    /* Links are known only between the devices of one report. */
+    const void *fabric;
+    size_t position;
+    struct buffer links; /* of uint16_t: its score with each device before it */
+
+    bool takes_bitstreams;
+    struct buffer bitstream; /* what it is known to hold; see bitstream.h */
+    bool is_programming;
+    unsigned failed_loads; /* in a row */
 
     enum device_health health;
     char *fault;        /* why its health is not OK */
     char *drain_reason; /* NULL unless drained */
+    bool is_fenced;     /* drained because it failed, not by an admin */
     bool confirmed;     /* a plugin has reported it since the daemon started */
     bool obsolete;      /* to be forgotten as soon as no job holds it */
 
@@ -62,6 +84,7 @@ struct machine {
     struct resource resources[RESOURCES_MAX];
     size_t n_resources;
     struct device *devices; /* by id, and in the order they are handed out */
+    uint64_t generation;    /* counts up whenever a device comes, goes or is described anew */
 };
 
 /* How much of one resource there is. */
@@ -90,6 +113,13 @@ struct device *machine_find_device(const struct machine *machine, const char *id
 /* Finds or adds the device, and puts it last in order. */
 struct device *machine_append_device(struct machine *machine, const char *id);
 void machine_remove_device(struct machine *machine, struct device *device);
+
+void device_done(struct device *device);
+
+/* NULL if it has none of that name. */
+const char *device_attribute(const struct device *device, const char *name);
+/* The pair's score; 0 if it is not known. */
+unsigned device_link(const struct device *a, const struct device *b);
 
 static inline bool device_in_service(const struct device *device)
 {

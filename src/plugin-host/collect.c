@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-static json_t *add_array(json_t *object, const char *key)
+json_t *collect_array(json_t *object, const char *key)
 {
     json_t *array = json_array();
 
@@ -22,7 +22,7 @@ static void add_range(json_t *ranges, char type, uint32_t major, uint32_t first_
 }
 
 /* The daemon never looks at a plugin's paths: they may be on a file system that hangs. */
-static int add_node(json_t *ranges, const struct allot_node *node, struct allot_error *err)
+int collect_node(json_t *ranges, const struct allot_node *node, struct allot_error *err)
 {
     struct stat status;
 
@@ -53,35 +53,8 @@ static void guard(struct allot_registry *registry, char type, uint32_t major, ui
 
 struct registration registration_into(json_t *reply)
 {
-    add_array(reply, "guards");
+    collect_array(reply, "guards");
     return (struct registration){{sizeof(struct allot_registry), set_resource, guard}, reply};
-}
-
-static void add_device(struct allot_device_sink *sink, const struct allot_device *device)
-{
-    json_t *report = json_pack("{s:o*, s:o*, s:o*}", "id", json_bytes(device->id), "name",
-                               json_bytes(device->name), "fault", json_bytes(device->fault));
-    json_t *nodes = add_array(report, "nodes"), *paths = add_array(report, "paths");
-    json_t *attributes = add_array(report, "attributes");
-
-    for (size_t i = 0; i < device->n_nodes; i++) {
-        struct allot_error problem;
-
-        json_array_append_new(paths, json_bytes(device->nodes[i].path ?: ""));
-        if (add_node(nodes, &device->nodes[i], &problem) < 0 && !json_object_get(report, "fault"))
-            json_object_set_new(report, "fault", json_bytes(problem.message));
-    }
-    for (size_t i = 0; i < device->n_attributes; i++)
-        if (device->attributes[i].name && device->attributes[i].value) {
-            json_array_append_new(attributes, json_bytes(device->attributes[i].name));
-            json_array_append_new(attributes, json_bytes(device->attributes[i].value));
-        }
-    json_array_append_new(((struct discovery *)sink)->devices, report);
-}
-
-struct discovery discovery_into(json_t *reply)
-{
-    return (struct discovery){{sizeof(struct allot_device_sink), add_device}, add_array(reply, "devices")};
 }
 
 static void set_env(struct allot_runtime_spec *spec, const char *name, const char *value)
@@ -101,12 +74,12 @@ static void add_runtime_node(struct allot_runtime_spec *spec, const struct allot
 {
     struct runtime *runtime = (struct runtime *)spec;
 
-    add_node(json_object_get(runtime->reply, "nodes"), node, &runtime->problem);
+    collect_node(json_object_get(runtime->reply, "nodes"), node, &runtime->problem);
 }
 
 struct runtime runtime_into(json_t *reply)
 {
-    add_array(reply, "environment");
-    add_array(reply, "nodes");
+    collect_array(reply, "environment");
+    collect_array(reply, "nodes");
     return (struct runtime){{sizeof(struct allot_runtime_spec), set_env, add_runtime_node}, reply};
 }

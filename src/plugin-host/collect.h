@@ -10,11 +10,6 @@ struct registration {
     json_t *reply; /* gains "resource" and "guards" */
 };
 
-struct discovery {
-    struct allot_device_sink sink;
-    json_t *devices;
-};
-
 struct runtime {
     struct allot_runtime_spec spec;
     json_t *reply;              /* gains "environment" and "nodes" */
@@ -22,5 +17,8 @@ struct runtime {
 };
 
 struct registration registration_into(json_t *reply);
-struct discovery discovery_into(json_t *reply);
 struct runtime runtime_into(json_t *reply);
+
+/* Adds an empty one to `object`. */
+json_t *collect_array(json_t *object, const char *key);
+int collect_node(json_t *ranges, const struct allot_node *node, struct allot_error *err);

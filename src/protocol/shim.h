@@ -12,6 +12,7 @@
 
 #include "model/state.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 
@@ -50,6 +51,12 @@ enum launch_part {
     LAUNCH_PARTS
 };
 
+/* Where the job runs. Zeroed: anywhere. */
+struct shim_binding {
+    cpu_set_t cpus;
+    uint64_t preferred_nodes; /* for its memory, a bit for each */
+};
+
 struct shim_order {
     uint32_t kind;
     uint32_t fds_present; /* a bit for each enum shim_fd */
@@ -58,7 +65,8 @@ struct shim_order {
     uint64_t elapsed_usec; /* ADOPT */
     uint64_t grace_usec;   /* CANCEL, and SET_TIME_LIMIT */
     uint64_t part_sizes[LAUNCH_PARTS];
-    uint64_t is_rerun; /* PREPARE: the output file is added to, not emptied */
+    uint64_t is_rerun;           /* PREPARE: the output file is added to, not emptied */
+    struct shim_binding binding; /* GO */
 };
 
 enum shim_ending {

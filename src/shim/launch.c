@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/keyctl.h>
+#include <linux/mempolicy.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
@@ -180,14 +181,27 @@ static void unblock_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+/* This only makes the job quicker, so it runs anyway if the kernel refuses. */
+static void apply_binding(const struct shim_binding *binding)
+{
+    if (CPU_COUNT(&binding->cpus) > 0)
+        sched_setaffinity(0, sizeof binding->cpus, &binding->cpus);
+    if (binding->preferred_nodes)
+        syscall(SYS_set_mempolicy, MPOL_PREFERRED, &binding->preferred_nodes,
+                8 * sizeof binding->preferred_nodes + 1);
+}
+
 static void wait_at_gate(const struct launch *launch, int gate_fd)
 {
+    struct shim_binding binding;
+
     /* A foreground client's signals are for the job, and wait for it. A background job may be here for days,
      * and a stray signal is better taken now, when it only has this process made again. */
     if (launch->fds[SHIM_FD_LIFELINE] < 0)
         unblock_signals();
-    if (read(gate_fd, &(char){0}, 1) != 1)
+    if (read(gate_fd, &binding, sizeof binding) != sizeof binding)
         _exit(EXIT_SUCCESS);
+    apply_binding(&binding);
     unblock_signals();
 }
 

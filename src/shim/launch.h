@@ -28,5 +28,6 @@ struct launch {
 };
 
 /* Returns the child's pid, which is also its process group, or a negative errno. The child gets ready, and
- * runs nothing of the job's until a byte is written to the gate. If the gate is closed instead, it exits. */
+ * runs nothing of the job's until its binding is written to the gate. If the gate is closed instead, it
+ * exits. */
 pid_t launch_start(const struct launch *launch, int *ret_gate_fd);

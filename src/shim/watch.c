@@ -145,6 +145,7 @@ void watch_obey(struct watch *watch, const struct shim_order *order, int fds[SHI
     } else if (order->job_id != watch->report.job_id) {
         return;
     } else if (order->kind == SHIM_GO && !watch->may_start) {
+        watch->binding = order->binding;
         watch->may_start = true;
         watch->started_usec = steady_usec();
     } else if (order->kind == SHIM_CANCEL) {
@@ -298,7 +299,8 @@ uint64_t watch_advance(struct watch *watch)
     if (watch->phase == WATCH_PREPARED && !awaits_stdio(watch))
         start(watch);
     /* If the write fails the process is dead, and the gate stays as the sign that it never ran. */
-    if (watch->may_start && watch->gate_fd >= 0 && fd_write_all(watch->gate_fd, "", 1) == 0)
+    if (watch->may_start && watch->gate_fd >= 0 &&
+        fd_write_all(watch->gate_fd, &watch->binding, sizeof watch->binding) == 0)
         close_fd(&watch->gate_fd);
     if (watch->phase == WATCH_RUNNING && !has_processes(watch))
         finish(watch, true);

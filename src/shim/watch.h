@@ -15,7 +15,8 @@ struct watch {
     struct launch launch;
     struct shim_report report;
     bool may_start;
-    int gate_fd;   /* while the process is held back */
+    int gate_fd; /* while the process is held back */
+    struct shim_binding binding;
     pid_t pid;     /* the main process, while it lives */
     int events_fd; /* only for an adopted job, whose processes are not our children */
 

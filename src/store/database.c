@@ -2,14 +2,13 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "store/formats.h"
 
 #include <assert.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <sys/statvfs.h>
 
-#define APPLICATION_ID 1634495599 /* "allo" */
-#define FORMAT_VERSION 1
 #define STRINGIFY(number) #number
 #define TEXT_OF(number) STRINGIFY(number)
 
@@ -19,35 +18,6 @@
 #define LOG_PAGES 512
 #define LOG_BYTES ((LOG_PAGES + 16) * 4120)
 #define AMPLE_DISK_BYTES ((uint64_t)64 << 20)
-
-/* BLOB lists are strings that each end in a NUL, or arrays of struct node_range. Text is whatever bytes it
- * was. */
-static const char schema[] =
-    "BEGIN;"
-    "CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;"
-    "CREATE TABLE devices (id TEXT NOT NULL, name TEXT NOT NULL, plugin TEXT NOT NULL, resource TEXT NOT "
-    "NULL,"
-    "  nodes BLOB, paths BLOB);"
-    "CREATE TABLE drains (device TEXT PRIMARY KEY, reason TEXT NOT NULL) WITHOUT ROWID;"
-    "CREATE TABLE usage (queue TEXT, uid INTEGER, recent REAL, as_of_usec INTEGER, PRIMARY KEY (queue, uid))"
-    "  WITHOUT ROWID;"
-    "CREATE TABLE contexts (id INTEGER PRIMARY KEY, credentials BLOB, environment BLOB);"
-    "CREATE TABLE jobs (id INTEGER PRIMARY KEY, active INTEGER NOT NULL, state TEXT NOT NULL,"
-    "  resources TEXT NOT NULL, pins BLOB, implied_vcore INTEGER, time_limit_usec INTEGER, started_usec "
-    "INTEGER,"
-    "  ended_usec INTEGER, exit_code INTEGER, reason TEXT, cancelling INTEGER, grace_usec INTEGER, devices "
-    "BLOB,"
-    "  held BLOB, runtime_env BLOB, runtime_nodes BLOB, witness TEXT, priority INTEGER,"
-    "  preempted_for INTEGER, preemptions INTEGER, passed_job INTEGER, must_end_usec INTEGER,"
-    "  queue TEXT NOT NULL, no_borrow INTEGER, kind TEXT NOT NULL, uid INTEGER NOT "
-    "NULL,"
-    "  wait_timeout_usec INTEGER, submitted_usec INTEGER, token TEXT, context INTEGER REFERENCES contexts,"
-    "  directory TEXT, output TEXT, argv BLOB);"
-    "CREATE INDEX active_jobs ON jobs (id) WHERE active;"
-    "PRAGMA application_id = " TEXT_OF(APPLICATION_ID) ";"
-                                                       "PRAGMA user_version = " TEXT_OF(
-                                                           FORMAT_VERSION) ";"
-                                                                           "COMMIT";
 
 static int database_error(const struct store *store, struct allot_error *err)
 {
@@ -155,7 +125,7 @@ void column_copy(sqlite3_stmt *row, int column, struct buffer *buffer)
     buffer_assign(buffer, data, (size_t)sqlite3_column_bytes(row, column));
 }
 
-static int check_format(struct store *store, bool *ret_is_new, struct allot_error *err)
+static int check_format(struct store *store, uint64_t *ret_format, struct allot_error *err)
 {
     auto_reset sqlite3_stmt *row =
         database_query(store,
@@ -166,10 +136,11 @@ static int check_format(struct store *store, bool *ret_is_new, struct allot_erro
     if (r < 0)
         return r;
 
-    *ret_is_new = column_number(row, 0) == 0 && column_number(row, 2) == 0;
-    if (!*ret_is_new && column_number(row, 0) != APPLICATION_ID)
+    bool is_new = column_number(row, 0) == 0 && column_number(row, 2) == 0;
+    *ret_format = is_new ? 0 : column_number(row, 1);
+    if (!is_new && (column_number(row, 0) != APPLICATION_ID || *ret_format == 0))
         return error_say(err, EINVAL, "%s is not allot's", store->path);
-    if (!*ret_is_new && column_number(row, 1) != FORMAT_VERSION)
+    if (*ret_format > FORMAT_VERSION)
         return error_say(err, EINVAL, "%s has format %s, and this release reads up to %d; upgrade allot",
                          store->path, column_text(row, 1), FORMAT_VERSION);
     return 0;
@@ -178,6 +149,24 @@ static int check_format(struct store *store, bool *ret_is_new, struct allot_erro
 static int execute(struct store *store, const char *sql, struct allot_error *err)
 {
     return sqlite3_exec(store->db, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : database_error(store, err);
+}
+
+/* In one transaction, so that a crash leaves the old format or the new. */
+static int upgrade(struct store *store, uint64_t format, struct allot_error *err)
+{
+    int r = execute(store, "BEGIN", err);
+
+    for (; r == 0 && format < FORMAT_VERSION; format++)
+        r = execute(store, format_steps[format], err);
+    if (r == 0)
+        r = execute(store,
+                    "PRAGMA application_id = " TEXT_OF(APPLICATION_ID) ";"
+                                                                       "PRAGMA user_version = " TEXT_OF(
+                                                                           FORMAT_VERSION) "; COMMIT",
+                    err);
+    if (r == 0)
+        sqlite3_wal_checkpoint(store->db, NULL);
+    return r;
 }
 
 /* A sync that extends a file takes twice as long as one that overwrites it. Zeros are never a valid frame. */
@@ -208,11 +197,11 @@ static int open_database(struct store *store, const char *path, struct allot_err
     if (sqlite3_open_v2(path, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
         return database_error(store, err);
 
-    bool is_new = false;
+    uint64_t format = 0;
     int growth = GROWTH_BYTES;
     int r = execute(store, "PRAGMA locking_mode = EXCLUSIVE", err);
     if (r == 0)
-        r = check_format(store, &is_new, err);
+        r = check_format(store, &format, err);
     if (r == 0)
         r = execute(
             store,
@@ -220,10 +209,8 @@ static int open_database(struct store *store, const char *path, struct allot_err
                 LOG_PAGES),
             err);
     sqlite3_file_control(store->db, "main", SQLITE_FCNTL_CHUNK_SIZE, &growth);
-    if (r == 0 && is_new)
-        r = execute(store, schema, err);
-    if (r == 0 && is_new)
-        sqlite3_wal_checkpoint(store->db, NULL);
+    if (r == 0 && format < FORMAT_VERSION)
+        r = upgrade(store, format, err);
     if (r == 0)
         extend_log(store);
     return r;

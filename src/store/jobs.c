@@ -13,17 +13,18 @@
     "active, state, resources, pins, implied_vcore, time_limit_usec, started_usec, ended_usec, exit_code, "  \
     "reason,"                                                                                                \
     " cancelling, grace_usec, devices, held, runtime_env, runtime_nodes, witness,"                           \
-    " priority, preempted_for, preemptions, passed_job, must_end_usec"
-#define CHANGING_PLACES "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
-#define CHANGING_TYPES "ittbiiiiitiibbbbtiiiii"
+    " priority, preempted_for, preemptions, passed_job, must_end_usec, conditions, warning"
+#define CHANGING_PLACES "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
+#define CHANGING_TYPES "ittbiiiiitiibbbbtiiiiibt"
 #define CHANGING_VALUES(job, active, resources)                                                              \
     (uint64_t)(active), job_state_name((job)->state), buffer_text(resources), &(job)->request.pins,          \
         (uint64_t)(job)->request.implied_vcore, (job)->time_limit_usec, (job)->started_usec,                 \
         (job)->ended_usec, (uint64_t)(job)->exit_code, (job)->reason, (uint64_t)(job)->cancelling,           \
         (job)->grace_usec, &(job)->devices, &(job)->held, &(job)->runtime_env, &(job)->runtime_nodes,        \
         (job)->witness, (uint64_t)(job)->priority, (job)->preempted_for, (job)->preemptions,                 \
-        (job)->passed_job, (job)->must_end_usec
-#define FIXED_COLUMNS "id, queue, no_borrow, kind, uid, wait_timeout_usec, submitted_usec, argv"
+        (job)->passed_job, (job)->must_end_usec, &(job)->request.conditions, (job)->warning
+#define FIXED_COLUMNS                                                                                        \
+    "id, queue, no_borrow, kind, uid, wait_timeout_usec, submitted_usec, spread, bitstream, argv"
 #define SELECT_JOBS "SELECT " CHANGING_COLUMNS ", " FIXED_COLUMNS " FROM jobs"
 #define IN_RANGE " WHERE id > ?1 AND id <= ?2"
 #define OF_BATCH " AND uid = ?3 AND kind = 'batch'"
@@ -77,15 +78,16 @@ void store_insert_job(struct store *store, const struct machine *machine, const 
     uint64_t context = save_context(store, command);
 
     format_demands(machine, &job->request, &resources);
-    database_write(
-        store, database_query(store,
-                              "INSERT INTO jobs (" CHANGING_COLUMNS ", " FIXED_COLUMNS
-                              ", token, context, directory, output)"
-                              " VALUES (" CHANGING_PLACES ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                              CHANGING_TYPES "ititiiibtitt", CHANGING_VALUES(job, active, &resources),
-                              job->id, job->queue, (uint64_t)job->no_borrow, job_kind_name(job->kind),
-                              (uint64_t)job->uid, job->wait_timeout_usec, job->submitted_usec, &command->argv,
-                              command->token, context, command->directory, command->output));
+    database_write(store,
+                   database_query(store,
+                                  "INSERT INTO jobs (" CHANGING_COLUMNS ", " FIXED_COLUMNS
+                                  ", token, context, directory, output)"
+                                  " VALUES (" CHANGING_PLACES ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                                  CHANGING_TYPES "ititiiiibbtitt", CHANGING_VALUES(job, active, &resources),
+                                  job->id, job->queue, (uint64_t)job->no_borrow, job_kind_name(job->kind),
+                                  (uint64_t)job->uid, job->wait_timeout_usec, job->submitted_usec,
+                                  (uint64_t)job->request.spread, &job->request.bitstream, &command->argv,
+                                  command->token, context, command->directory, command->output));
 }
 
 void store_update_job(struct store *store, const struct machine *machine, const struct job *job, bool active)
@@ -125,6 +127,8 @@ static int read_job(sqlite3_stmt *row, struct machine *machine, struct job *job,
     job->preemptions = column_number(row, column++);
     job->passed_job = column_number(row, column++);
     job->must_end_usec = column_number(row, column++);
+    column_copy(row, column++, &job->request.conditions);
+    text_assign(&job->warning, column_text(row, column++));
     job->id = column_number(row, column++);
     text_assign(&job->queue, column_text(row, column++));
     job->no_borrow = column_number(row, column++);
@@ -132,6 +136,8 @@ static int read_job(sqlite3_stmt *row, struct machine *machine, struct job *job,
     job->uid = (uid_t)column_number(row, column++);
     job->wait_timeout_usec = column_number(row, column++);
     job->submitted_usec = column_number(row, column++);
+    job->request.spread = column_number(row, column++);
+    column_copy(row, column++, &job->request.bitstream);
     column_copy(row, column, argv);
 
     if (state < 0 || kind < 0 || !has_demands || !job->queue)

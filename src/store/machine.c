@@ -2,20 +2,16 @@
 #include "base/alloc.h"
 #include "store/database.h"
 
-static char *lookup(struct store *store, const char *sql, const char *key)
+char *store_setting(struct store *store, const char *key)
 {
-    auto_reset sqlite3_stmt *row = database_query(store, sql, "t", key);
+    auto_reset sqlite3_stmt *row =
+        database_query(store, "SELECT value FROM settings WHERE key = ?", "t", key);
     struct allot_error unused;
     char *value = NULL;
 
     if (database_step(store, row, &unused) > 0)
         text_assign(&value, column_text(row, 0));
     return value;
-}
-
-char *store_setting(struct store *store, const char *key)
-{
-    return lookup(store, "SELECT value FROM settings WHERE key = ?", key);
 }
 
 void store_set_setting(struct store *store, const char *key, const char *value)
@@ -27,17 +23,25 @@ void store_set_setting(struct store *store, const char *key, const char *value)
     free(stored);
 }
 
-char *store_drain_reason(struct store *store, const char *device_id)
+void store_load_drain(struct store *store, struct device *device)
 {
-    return lookup(store, "SELECT reason FROM drains WHERE device = ?", device_id);
+    auto_reset sqlite3_stmt *row =
+        database_query(store, "SELECT reason, is_fence FROM drains WHERE device = ?", "t", device->id);
+    struct allot_error unused;
+
+    if (database_step(store, row, &unused) > 0) {
+        text_assign(&device->drain_reason, column_text(row, 0));
+        device->is_fenced = column_number(row, 1);
+    }
 }
 
 int store_load_devices(struct store *store, struct machine *machine, struct allot_error *err)
 {
     auto_reset sqlite3_stmt *row =
         database_query(store,
-                       "SELECT id, name, plugin, resource, nodes, paths, reason FROM devices"
-                       " LEFT JOIN drains ON device = id ORDER BY devices.rowid",
+                       "SELECT id, name, plugin, resource, nodes, paths, shared_nodes, attributes, "
+                       "bitstream, reason, is_fence"
+                       " FROM devices LEFT JOIN drains ON device = id ORDER BY devices.rowid",
                        "");
     int r;
 
@@ -52,7 +56,11 @@ int store_load_devices(struct store *store, struct machine *machine, struct allo
         text_assign(&device->plugin, column_text(row, 2));
         column_copy(row, 4, &device->nodes);
         column_copy(row, 5, &device->paths);
-        text_assign(&device->drain_reason, column_text(row, 6));
+        column_copy(row, 6, &device->shared_nodes);
+        column_copy(row, 7, &device->attributes);
+        column_copy(row, 8, &device->bitstream);
+        text_assign(&device->drain_reason, column_text(row, 9));
+        device->is_fenced = column_number(row, 10);
     }
     return r;
 }
@@ -61,13 +69,15 @@ void store_save_devices(struct store *store, const struct machine *machine)
 {
     database_write(store, database_query(store, "DELETE FROM devices", ""));
     MACHINE_FOREACH_DEVICE(device, machine) {
-        database_write(store, database_query(store, "INSERT INTO devices VALUES (?, ?, ?, ?, ?, ?)", "ttttbb",
-                                             device->id, device->name, device->plugin,
+        database_write(store, database_query(store, "INSERT INTO devices VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                                             "ttttbbbbb", device->id, device->name, device->plugin,
                                              machine->resources[device->resource].name, &device->nodes,
-                                             &device->paths));
+                                             &device->paths, &device->shared_nodes, &device->attributes,
+                                             &device->bitstream));
         if (device->drain_reason)
-            database_write(store, database_query(store, "REPLACE INTO drains VALUES (?, ?)", "tt", device->id,
-                                                 device->drain_reason));
+            database_write(store,
+                           database_query(store, "REPLACE INTO drains VALUES (?, ?, ?)", "tti", device->id,
+                                          device->drain_reason, (uint64_t)device->is_fenced));
         else
             database_write(store,
                            database_query(store, "DELETE FROM drains WHERE device = ?", "t", device->id));

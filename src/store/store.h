@@ -24,8 +24,8 @@ void store_set_setting(struct store *store, const char *key, const char *value);
 /* Devices come back with unknown health and no holder. */
 int store_load_devices(struct store *store, struct machine *machine, struct allot_error *err);
 void store_save_devices(struct store *store, const struct machine *machine);
-/* A drain outlasts the device's absence. The result is NULL or the caller's to free. */
-char *store_drain_reason(struct store *store, const char *device_id);
+/* A drain outlasts the device's absence. */
+void store_load_drain(struct store *store, struct device *device);
 
 typedef void usage_visitor(const char *queue, uid_t uid, struct usage usage, void *userdata);
 void store_visit_usage(struct store *store, usage_visitor *visit, void *userdata);

@@ -151,6 +151,7 @@ def test_every_method_replies_as_the_interface_says(machine, connect):
     client.call("OpenLog", id=job)
     client.call("GetMachine")
     client.call("ListQueues")
+    assert len(client.call("GetTopology")["devices"]) == 4
     client.call("Reload")
     methods = {name for name, member in INTERFACE.members.items() if isinstance(member, scanner._Method)}
     assert client.answered | runner.answered == methods

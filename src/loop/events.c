@@ -1,4 +1,4 @@
-#include "daemon/events.h"
+#include "loop/events.h"
 
 #include "base/clock.h"
 #include "base/text.h"

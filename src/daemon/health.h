@@ -1,0 +1,10 @@
+/* Takes devices out of service and puts them back, and tells a job when that befalls one of its own. */
+#pragma once
+
+#include "daemon/daemon.h"
+
+void health_set(struct daemon *daemon, struct device *device, enum device_health health, const char *fault);
+/* A NULL reason resumes it, even if it is fenced. */
+void health_set_drain(struct daemon *daemon, struct device *device, const char *reason);
+/* The first failure stands as its reason. */
+void health_fence(struct daemon *daemon, struct device *device, const char *failure);

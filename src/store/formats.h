@@ -1,0 +1,37 @@
+/* The store's tables, as the steps that made them. A new store takes every step, so it cannot differ from one
+ * that was upgraded. A step that has been released never changes; tests/stores has a sample of each format.
+ */
+#pragma once
+
+#define APPLICATION_ID 1634495599 /* "allo" */
+#define FORMAT_VERSION 2
+
+/* BLOB lists are strings that each end in a NUL, or arrays of struct node_range. Text is whatever bytes it
+ * was. */
+static const char *const format_steps[FORMAT_VERSION] = {
+    "CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;"
+    "CREATE TABLE devices (id TEXT NOT NULL, name TEXT NOT NULL, plugin TEXT NOT NULL,"
+    "  resource TEXT NOT NULL, nodes BLOB, paths BLOB);"
+    "CREATE TABLE drains (device TEXT PRIMARY KEY, reason TEXT NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE usage (queue TEXT, uid INTEGER, recent REAL, as_of_usec INTEGER, PRIMARY KEY (queue, uid))"
+    "  WITHOUT ROWID;"
+    "CREATE TABLE contexts (id INTEGER PRIMARY KEY, credentials BLOB, environment BLOB);"
+    "CREATE TABLE jobs (id INTEGER PRIMARY KEY, active INTEGER NOT NULL, state TEXT NOT NULL,"
+    "  resources TEXT NOT NULL, pins BLOB, implied_vcore INTEGER, time_limit_usec INTEGER,"
+    "  started_usec INTEGER, ended_usec INTEGER, exit_code INTEGER, reason TEXT, cancelling INTEGER,"
+    "  grace_usec INTEGER, devices BLOB, held BLOB, runtime_env BLOB, runtime_nodes BLOB, witness TEXT,"
+    "  priority INTEGER, preempted_for INTEGER, preemptions INTEGER, passed_job INTEGER,"
+    "  must_end_usec INTEGER, queue TEXT NOT NULL, no_borrow INTEGER, kind TEXT NOT NULL,"
+    "  uid INTEGER NOT NULL, wait_timeout_usec INTEGER, submitted_usec INTEGER, token TEXT,"
+    "  context INTEGER REFERENCES contexts, directory TEXT, output TEXT, argv BLOB);"
+    "CREATE INDEX active_jobs ON jobs (id) WHERE active;",
+
+    "ALTER TABLE devices ADD shared_nodes BLOB;"
+    "ALTER TABLE devices ADD attributes BLOB;"
+    "ALTER TABLE devices ADD bitstream BLOB;"
+    "ALTER TABLE drains ADD is_fence INTEGER;"
+    "ALTER TABLE jobs ADD conditions BLOB;"
+    "ALTER TABLE jobs ADD warning TEXT;"
+    "ALTER TABLE jobs ADD spread INTEGER;"
+    "ALTER TABLE jobs ADD bitstream BLOB;",
+};
