@@ -1,0 +1,33 @@
+/* What the plugins for FPGA cards have in common. */
+#pragma once
+
+#include "base/buffer.h"
+#include "common/settings.h"
+
+/* Appends, with majors_add, the majors that only this plugin's cards use. */
+typedef void major_lister(const struct roots *roots, struct buffer *majors);
+
+struct fpga_driver {
+    const struct allot_host *host;
+    struct roots roots;
+    char *tool; /* the setting, or NULL */
+    major_lister *list_majors;
+    struct buffer guarded_majors; /* of int */
+};
+
+/* Reads the roots and `tool`, names the resource and guards the majors. Call fpga_driver_done even after a
+ * failure. */
+int fpga_driver_init(struct fpga_driver *driver, const struct allot_host *host,
+                     struct allot_registry *registry, major_lister *list_majors, struct allot_error *err);
+void fpga_driver_done(struct fpga_driver *driver);
+
+/* Ends the process if a kernel driver has been loaded since `open`. Guards are only taken there, and a card's
+ * management nodes have no other protection; allot opens the plugin again at once. */
+void fpga_driver_renew_guards(const struct fpga_driver *driver);
+
+/* Leaves out repeats, and the -1 of a driver that is not loaded. */
+void majors_add(struct buffer *majors, int major);
+
+/* For `allocated`. The vendors' runtimes list every card in sysfs, so a job must pick its own by address. */
+int fpga_tell_addresses(void *state, const struct allot_grant *grant, struct allot_runtime_spec *spec,
+                        struct allot_error *err);

@@ -1,0 +1,6 @@
+#pragma once
+
+#include <allot/plugin.h>
+
+int gbs_inspect(void *state, const char *path, struct allot_bitstream *ret_bitstream,
+                struct allot_error *err);
