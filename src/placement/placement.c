@@ -5,8 +5,6 @@
 #include "base/cleanup.h"
 #include "placement/problem.h"
 
-/* With no more candidates than this, the search always runs to its end. */
-#define ALWAYS_EXACT 20
 /* What each of the two searches may spend, beyond a few readings of the matrix: a quarter of a millisecond.
  */
 #define WORK 300000
@@ -94,17 +92,19 @@ static bool search(const struct problem *problem, struct pick *best)
     size_t n = problem->n;
     auto_free struct group *groups = must_calloc(n, sizeof *groups);
     size_t n_groups = groups_find(problem, groups);
-    bool is_exact = n_groups == 1;
+    bool is_exact = true;
 
-    if (is_exact) {
+    if (n_groups == 1) {
         *best = groups[0].best[problem->count];
+    } else if (n <= HALVES_MAX) {
+        halves_try_all(problem, best);
     } else {
         /* A good set early lets the bound cut more. The other starts are needed only if that fails. */
         int64_t work = WORK + 4 * (int64_t)(n * n);
         size_t n_early = n / 8 + 1;
 
         climb(problem, 0, n_early, work / 4, best);
-        is_exact = branch(problem, groups, n_groups, n <= ALWAYS_EXACT ? INT64_MAX : work, best);
+        is_exact = branch(problem, groups, n_groups, work, best);
         if (!is_exact)
             climb(problem, n_early, n, work, best);
     }
@@ -115,7 +115,7 @@ static bool search(const struct problem *problem, struct pick *best)
 
 bool placement_choose(const struct placement *placement, bool *ret_chosen)
 {
-    size_t devices[DEVICES_MAX]; /* by candidate */
+    auto_free size_t *devices = must_calloc(placement->n_devices + 1, sizeof *devices); /* by candidate */
     struct problem problem = {.count = placement->count};
 
     for (size_t device = 0; device < placement->n_devices; device++) {

@@ -69,6 +69,11 @@ struct group {
  * free. */
 size_t groups_find(const struct problem *problem, struct group *groups);
 
+#define HALVES_MAX 20
+
+/* For 2 to HALVES_MAX candidates. */
+void halves_try_all(const struct problem *problem, struct pick *best);
+
 /* These two improve on `best`. Their `work` counts the turns of inner loops, so that the result never depends
  * on the clock. */
 

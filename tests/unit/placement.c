@@ -175,22 +175,36 @@ static void so_do_half_of_sixteen_and_of_twenty(void **state)
     assert_same_as_brute_force(machine(shape_any, 20, 10));
 }
 
-static void a_claim_to_be_exact_is_true_when_the_work_runs_out(void **state)
+/* Past twenty candidates, sets are no longer all tried. */
+static void so_do_a_few_of_a_larger_machine(void **state)
 {
-    size_t n_exact = 0, n_unproven = 0;
+    for (size_t round = 0; round < 10 * ELEMENTS(shapes); round++) {
+        struct placement placement = machine(shapes[round % ELEMENTS(shapes)], 24 + round % 4, 0);
 
-    for (size_t i = 0; i < 2 * ELEMENTS(shapes); i++) {
-        struct placement placement = machine(shapes[i / 2], 64, 4);
-
-        placement.spread = i % 2;
-        if (!choose(&placement)) {
-            n_unproven++;
-            continue;
-        }
-        n_exact++;
-        assert_int_equal(score_of(&placement, chosen, true), llabs(brute_force(&placement).best_merit));
+        scatter_roles(&placement, 12);
+        placement.count = 2 + round % 2;
+        assert_same_as_brute_force(placement);
     }
-    assert_true(n_exact > n_unproven);
+}
+
+static void a_claim_to_be_exact_is_true_where_the_work_may_run_out(void **state)
+{
+    static const size_t sizes[][2] = {{44, 4}, {22, 7}, {26, 23}};
+
+    for (size_t size = 0; size < ELEMENTS(sizes); size++) {
+        size_t n_exact = 0;
+
+        for (size_t i = 0; i < 2 * ELEMENTS(shapes); i++) {
+            struct placement placement = machine(shapes[i / 2], sizes[size][0], sizes[size][1]);
+
+            placement.spread = i % 2;
+            if (!choose(&placement))
+                continue;
+            n_exact++;
+            assert_int_equal(score_of(&placement, chosen, true), llabs(brute_force(&placement).best_merit));
+        }
+        assert_true(n_exact > ELEMENTS(shapes));
+    }
 }
 
 static void trees_are_exact_at_any_size(void **state)
@@ -271,7 +285,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_machines_get_the_very_set_that_the_rules_name),
         cmocka_unit_test(so_do_half_of_sixteen_and_of_twenty),
-        cmocka_unit_test(a_claim_to_be_exact_is_true_when_the_work_runs_out),
+        cmocka_unit_test(so_do_a_few_of_a_larger_machine),
+        cmocka_unit_test(a_claim_to_be_exact_is_true_where_the_work_may_run_out),
         cmocka_unit_test(trees_are_exact_at_any_size),
         cmocka_unit_test(partitions_are_packed_on_whole_cards_or_spread_over_all),
         cmocka_unit_test(large_meshes_get_their_known_best),

@@ -10,6 +10,8 @@ static inline uint32_t next_random(uint64_t *state)
     return (uint32_t)(*state >> 33);
 }
 
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
 /* The score of devices a and b, where a < b < n. */
 typedef unsigned shape_function(size_t a, size_t b, size_t n, uint64_t *random);
 
