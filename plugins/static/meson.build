@@ -1,2 +1,2 @@
-shared_module('static', 'static.c',
-  name_prefix: '', include_directories: public_headers, install: true, install_dir: plugin_dir)
+shared_module('static', 'matrix.c', 'static.c',
+  name_prefix: '', dependencies: plugin_common, install: true, install_dir: plugin_dir)

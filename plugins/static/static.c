@@ -1,32 +1,30 @@
 /* Devices that the config lists: device nodes of any kind, or a count of things that have none. */
-#include <allot/plugin.h>
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/units.h"
+#include "common/report.h"
+#include "common/settings.h"
+#include "matrix.h"
+
 #include <ctype.h>
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #define COUNT_MAX 1024
 
-struct static_device {
-    char *id;
-    char *path; /* NULL for a device with no node */
-};
-
 struct static_devices {
     size_t count;
-    struct static_device devices[COUNT_MAX];
+    struct report devices[COUNT_MAX];
+    struct matrix matrix;
 };
 
 static void static_close(void *state)
 {
     struct static_devices *list = state;
 
-    for (size_t i = 0; i < list->count; i++) {
-        free(list->devices[i].id);
-        free(list->devices[i].path);
-    }
+    for (size_t i = 0; i < list->count; i++)
+        report_done(&list->devices[i]);
+    matrix_done(&list->matrix);
     free(list);
 }
 
@@ -40,18 +38,14 @@ static int add_node(const struct allot_host *host, struct static_devices *list, 
         return host->reject_option(host, "nodes", err,
                                    "'%s' is not one path; list each, as in [/dev/a, /dev/b]", written);
     for (size_t i = 0; i < list->count; i++)
-        if (strcmp(list->devices[i].id, id) == 0)
+        if (strcmp(list->devices[i].device.id, id) == 0)
             return host->reject_option(host, "nodes", err,
                                        "two nodes are named %s, and a device's id is its file name", id);
 
-    char *path;
-    int is_relative = written[0] != '/';
-    if (asprintf(&path, "%s%s%s", is_relative ? host->config_dir : "", is_relative ? "/" : "", written) < 0)
-        return -ENOMEM;
-    struct static_device *device = &list->devices[list->count++];
-    *device = (struct static_device){strdup(id), path};
-    if (!device->id)
-        return -ENOMEM;
+    struct report *report = &list->devices[list->count++];
+    const char *path = written[0] == '/' ? written : report_text(report, "%s/%s", host->config_dir, written);
+    report->device.id = id;
+    report_node(report, (struct allot_node){path});
 
     /* A missing node is only an unplugged device, but this is a mistake. */
     struct stat status;
@@ -69,15 +63,78 @@ static int add_counted(const struct allot_host *host, struct static_devices *lis
         return host->reject_option(host, "count", err, "count must be a whole number from 0 to %d",
                                    COUNT_MAX);
 
+    auto_free char *stem = must(strdup(basename(resource)));
+    for (char *letter = stem; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
     for (long i = 0; i < wanted; i++) {
-        char *id;
-        if (asprintf(&id, "%s%ld", basename(resource), i) < 0)
-            return -ENOMEM;
-        for (char *letter = id; *letter; letter++)
-            *letter = (char)tolower((unsigned char)*letter);
-        list->devices[list->count++].id = id;
+        struct report *report = &list->devices[list->count++];
+        report->device.id = report_text(report, "%s%ld", stem, i);
     }
     return 0;
+}
+
+/* The setting has one value for all devices, or one for each; an empty one says nothing. */
+static int add_attribute(const struct allot_host *host, struct static_devices *list, const char *name,
+                         number_parser *parse, struct allot_error *err)
+{
+    const char *const *values = host->option(host, name);
+    size_t n_values = 0;
+    if (!values)
+        return 0;
+
+    while (values[n_values])
+        n_values++;
+    if (n_values != 1 && n_values != list->count)
+        return host->reject_option(host, name, err,
+                                   "%s takes one value, or one for each of the %zu devices, not %zu", name,
+                                   list->count, n_values);
+
+    for (size_t i = 0; i < list->count; i++) {
+        const char *value = values[n_values == 1 ? 0 : i];
+        struct allot_error cause;
+        uint64_t number;
+
+        if (!parse || !*value)
+            report_attribute(&list->devices[i], name, "%s", value);
+        else if (parse(value, &number, &cause) == 0)
+            report_attribute(&list->devices[i], name, "%" PRIu64, number);
+        else
+            return host->reject_option(host, name, err, "%s: %s", name, cause.message);
+    }
+    return 0;
+}
+
+static int add_topology(const struct allot_host *host, struct static_devices *list, struct allot_error *err)
+{
+    auto_free char *path = NULL;
+    struct allot_error cause;
+    int r = setting_path(host, "topology", NULL, &path, err);
+    if (r < 0 || !path)
+        return r;
+    if (matrix_read(path, list->count, &list->matrix, &cause) < 0)
+        return host->reject_option(host, "topology", err, "%s", cause.message);
+
+    /* The file's NUMA nodes and CPUs may be another machine's, so the setting overrules both. */
+    for (size_t i = 0; i < list->count && !host->option(host, "numa"); i++) {
+        report_attribute(&list->devices[i], "numa", "%s", list->matrix.gpus[i].numa ?: "");
+        report_attribute(&list->devices[i], "cpus", "%s", list->matrix.gpus[i].cpus ?: "");
+    }
+    return 0;
+}
+
+static int describe(const struct allot_host *host, struct static_devices *list, struct allot_error *err)
+{
+    static const struct {
+        const char *name;
+        number_parser *parse;
+    } attributes[] = {{"vendor"}, {"model"}, {"memory", parse_memory}, {"partition"}, {"numa", parse_count}};
+
+    for (size_t i = 0; i < ELEMENTS(attributes); i++) {
+        int r = add_attribute(host, list, attributes[i].name, attributes[i].parse, err);
+        if (r < 0)
+            return r;
+    }
+    return add_topology(host, list, err);
 }
 
 static int static_open(const struct allot_host *host, struct allot_registry *registry, void **ret_state,
@@ -90,13 +147,12 @@ static int static_open(const struct allot_host *host, struct allot_registry *reg
     if (!nodes == !count)
         return host->reject_option(host, "count", err, "static needs either 'nodes' or 'count'");
 
-    struct static_devices *list = calloc(1, sizeof *list);
-    if (!list)
-        return -ENOMEM;
-
+    struct static_devices *list = must_calloc(1, sizeof *list);
     int r = count ? add_counted(host, list, resource[0], count, err) : 0;
     for (size_t i = 0; r == 0 && nodes && nodes[i]; i++)
         r = add_node(host, list, nodes[i], err);
+    if (r == 0)
+        r = describe(host, list, err);
     if (r < 0) {
         static_close(list);
         return r;
@@ -108,13 +164,15 @@ static int static_open(const struct allot_host *host, struct allot_registry *reg
 
 static int static_discover(void *state, struct allot_device_sink *sink, struct allot_error *err)
 {
-    const struct static_devices *list = state;
+    struct static_devices *list = state;
+    const struct matrix *matrix = &list->matrix;
 
-    for (const struct static_device *device = list->devices; device < list->devices + list->count; device++)
-        sink->add(sink, &(struct allot_device){.size = sizeof(struct allot_device),
-                                               .id = device->id,
-                                               .nodes = &(struct allot_node){.path = device->path},
-                                               .n_nodes = device->path != NULL});
+    for (size_t i = 0; i < list->count; i++)
+        report_send(&list->devices[i], sink);
+    for (size_t i = 0; i < matrix->n_gpus; i++)
+        for (size_t j = 0; j < i; j++)
+            sink->link(sink, list->devices[j].device.id, list->devices[i].device.id,
+                       matrix->scores[i * matrix->n_gpus + j]);
     return 0;
 }
 
@@ -122,7 +180,8 @@ const struct allot_plugin allot_plugin = {
     .abi = ALLOT_PLUGIN_ABI,
     .size = sizeof(struct allot_plugin),
     .name = "static",
-    .options = (const char *const[]){"resource", "nodes", "count", NULL},
+    .options = (const char *const[]){"resource", "nodes", "count", "topology", "vendor", "model", "memory",
+                                     "partition", "numa", NULL},
     .open = static_open,
     .discover = static_discover,
     .close = static_close,
