@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from enum import Enum
 
 KERNEL = "kernel's floor"
+EXHAUSTIVE = "exhaustive search"
 
 
 class Row(Enum):
@@ -55,6 +56,28 @@ class Row(Enum):
     NESTED_MANY = "Scheduling cycle, nested, 100,000 waiting, µs"
     NESTED_PREEMPTING_FEW = "Scheduling cycle, nested, with preemption, 1,000 waiting, µs"
     NESTED_PREEMPTING_MANY = "Scheduling cycle, nested, with preemption, 100,000 waiting, µs"
+    SMALL_NVSWITCH = "Choose 8 of 16, NVSwitch, µs"
+    SMALL_PCIE = "Choose 8 of 16, PCIe tree, µs"
+    SMALL_BRIDGED = "Choose 8 of 16, PCIe tree with NVLink bridges, µs"
+    SMALL_CUBE_MESH = "Choose 8 of 16, two cube meshes, µs"
+    SMALL_TORUS = "Choose 8 of 16, 4 by 4 torus, µs"
+    SMALL_RANDOM = "Choose 8 of 16, random links, µs"
+    LARGE_PARTITIONS = "Choose 16 of 64, eight cards in partitions, µs"
+    LARGE_PCIE = "Choose 16 of 64, PCIe tree, µs"
+    LARGE_CUBE_MESH = "Choose 16 of 64, eight cube meshes, µs"
+    LARGE_TORUS = "Choose 16 of 64, 8 by 8 torus, µs"
+    LARGE_CUBE_TORUS = "Choose 16 of 64, 4 by 4 by 4 torus, µs"
+    LARGE_RANDOM = "Choose 16 of 64, random links, µs"
+    LARGE_EXHAUSTIVE = "Choose 16 of 64, extrapolated from its rate, days"
+    MESH_PROVEN = "16 of 64 on meshes, tori and random links: proved best, %"
+    MESH_BEATEN = "Of all those choices, beaten by long annealing, %"
+    MESH_SHORTFALL = "The largest such shortfall, % of the score"
+    UNCHECKED = "Blocking job with an `allocated` hook, no health check, ms"
+    CHECKED = "The same during a constant, slow health check, ms"
+    DEVICES_FEW = "`devices` with 8 devices, ms"
+    DEVICES_MANY = "`devices` with 256 devices, ms"
+    TOPOLOGY_FEW = "`topology` with 8 devices, ms"
+    TOPOLOGY_MANY = "`topology` with 256 devices, ms"
     FLOOR_SPAWN = "Spawn the job and wait, ms"
     FLOOR_CONFINED = "The same in a new cgroup with a device filter, ms"
     FLOOR_SYNC = "Overwrite 4 KiB and `fdatasync`, ms"

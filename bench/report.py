@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from figures import Figures, Row
+from measures.placement import LARGE_ROWS, SMALL_ROWS
 from measures.plan import Plan
 from systems.allot import Allot
 from systems.slurm import Slurm
@@ -59,6 +60,14 @@ _TARGETS = (
     _own_ratio(f"{_CYCLE}, nested", Row.NESTED_MANY, Row.NESTED_FEW, 2),
     _own_ratio(
         f"{_CYCLE}, nested, with preemption", Row.NESTED_PREEMPTING_MANY, Row.NESTED_PREEMPTING_FEW, 2
+    ),
+    *(Target(row.value, row, None, 100) for row in SMALL_ROWS.values()),
+    *(Target(row.value, row, None, 1000) for row in LARGE_ROWS.values()),
+    _own_ratio(
+        "Blocking job during a health check / with none (give or take 5% of noise)",
+        Row.CHECKED,
+        Row.UNCHECKED,
+        1.05,
     ),
 )
 

@@ -13,8 +13,9 @@ from harness import (  # type: ignore[import-not-found]  # noqa: E402
     eventually,
     make_node,
 )
+from matrices import draw as draw_matrix  # type: ignore[import-not-found]  # noqa: E402
 
-__all__ = ["BUILD", "SHARED_DATA", "STANDIN_MAJOR", "Machine", "eventually", "make_node"]
+__all__ = ["BUILD", "SHARED_DATA", "STANDIN_MAJOR", "Machine", "draw_matrix", "eventually", "make_node"]
 
 Command = list[str]
 

@@ -17,10 +17,12 @@ from dataclasses import replace
 from figures import Figures
 from measures.backlog import backlog
 from measures.choosing import choosing
+from measures.discovery import health, listing
 from measures.floor import floor
 from measures.jobs import blocking, burst, handover
 from measures.library import library
 from measures.philly import philly
+from measures.placement import placement
 from measures.plan import FULL, QUICK, Plan
 from report import report
 from rig import BUILD, BenchError, require
@@ -32,7 +34,9 @@ from timing import build_programs
 
 SYSTEMS: dict[str, type[System]] = {Allot.name: Allot, TaskSpooler.name: TaskSpooler, Slurm.name: Slurm}
 SYSTEM_MEASURES = {measure.__name__: measure for measure in (blocking, burst, handover, backlog, library)}
-LONE_MEASURES = {measure.__name__: measure for measure in (floor, philly, choosing)}
+LONE_MEASURES = {
+    measure.__name__: measure for measure in (floor, philly, choosing, placement, health, listing)
+}
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -98,7 +102,7 @@ def main() -> None:
 
     # Before becoming root, so that the build folder stays its owner's.
     build_programs()
-    if runs_jobs or "floor" in options.measures:
+    if runs_jobs or {"floor", "health", "listing"} & set(options.measures):
         become_root()
     for kind in kinds:
         for tool in kind.needs:

@@ -14,11 +14,15 @@ from measures.plan import Plan
 _WARM_UP_JOBS = 5
 
 
+def warm_up(system: System) -> None:
+    system.time([system.run_command(system.stamps.job())] * _WARM_UP_JOBS)
+    finished_jobs(system, _WARM_UP_JOBS)
+
+
 def _start_warm(kinds: Sequence[type[System]], cleanup: ExitStack) -> list[System]:
     systems = [kind(cleanup) for kind in kinds]
     for system in systems:
-        system.time([system.run_command(system.stamps.job())] * _WARM_UP_JOBS)
-        finished_jobs(system, _WARM_UP_JOBS)
+        warm_up(system)
     return systems
 
 

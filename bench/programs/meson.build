@@ -21,3 +21,5 @@ endforeach
 executable('time-scheduler', 'time-scheduler.c',
   include_directories: ['../../include', '../../src'], dependencies: scheduler,
   c_args: '-Wno-missing-field-initializers')
+executable('time-placement', 'time-placement.c',
+  include_directories: ['../../include', '../../src'], dependencies: scheduler)

@@ -12,12 +12,16 @@ class Allot(System):
 
     def __init__(self, cleanup: ExitStack) -> None:
         super().__init__(cleanup)
-        self.machine = Machine(BUILD / "stage", self.folder).configure(GPUS)
+        self.machine = Machine(BUILD / "stage", self.folder)
+        self.write_config()
         self.environment["ALLOT_SOCKET"] = str(self.machine.socket)
         cleanup.callback(self.machine.close)
         with self.cgroup.entered():
             self.machine.start()
         self.check_confinement(self.machine.nodes)
+
+    def write_config(self) -> None:
+        self.machine.configure(GPUS)
 
     @property
     def daemon_pid(self) -> int:
