@@ -29,7 +29,7 @@ static void blank_decoration(char *text)
     for (char *at = text; *at; at++) {
         size_t digits = *at == '[' ? strspn(at + 1, "0123456789;") : 0;
 
-        if (*at == '[' && at[1 + digits] == 'm')
+        if (*at == '[' && (at[1 + digits] == 'm' || at[1 + digits] == 'M'))
             memset(at, ' ', digits + 2);
         for (size_t i = 0; i < ELEMENTS(marks); i++)
             if (*at == marks[i][0] && strncmp(at, marks[i], strlen(marks[i])) == 0)

@@ -73,7 +73,7 @@ static int add_counted(const struct allot_host *host, struct static_devices *lis
     return 0;
 }
 
-/* The setting has one value for all devices, or one for each; an empty one says nothing. */
+/* The setting has one value for all devices, or one for each; "none" leaves a device without. */
 static int add_attribute(const struct allot_host *host, struct static_devices *list, const char *name,
                          number_parser *parse, struct allot_error *err)
 {
@@ -94,7 +94,9 @@ static int add_attribute(const struct allot_host *host, struct static_devices *l
         struct allot_error cause;
         uint64_t number;
 
-        if (!parse || !*value)
+        if (strcasecmp(value, "none") == 0)
+            continue;
+        if (!parse)
             report_attribute(&list->devices[i], name, "%s", value);
         else if (parse(value, &number, &cause) == 0)
             report_attribute(&list->devices[i], name, "%" PRIu64, number);

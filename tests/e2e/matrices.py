@@ -23,7 +23,7 @@ def read_scores(text):
 
 
 def read_affinities(text):
-    """Each GPU's attributes `cpus` and `numa`, found by where they stand under the header."""
+    """Each GPU's attributes `cpus` and `numa`, found by their columns."""
     lines = re.sub(r"\x1b\[\d+m", "", text).splitlines()
     header, rows = lines[0], [line for line in lines[1:] if line.startswith("GPU")]
 
@@ -32,8 +32,7 @@ def read_affinities(text):
             return ""
         if "\t" in header:
             return row.split("\t")[header.split("\t").index(title) + header.startswith("GPU")]
-        # The word that the title's first two letters stand over.
-        return next((word[0] for word in re.finditer(r"\S+", row) if word.end() > header.index(title)), "")
+        return row.split()[re.split(r"  +", header.strip()).index(title) + 1]
 
     found = [{"cpus": under("CPU Affinity", row), "numa": under("NUMA Affinity", row)} for row in rows]
     return [{name: value for name, value in gpu.items() if value not in ("", "N/A")} for gpu in found]

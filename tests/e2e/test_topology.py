@@ -176,7 +176,7 @@ def test_attributes_are_for_all_devices_or_for_each(bare):
         "vendor: acme",
         "model: Big, fast 100%s",
         "memory: [40Gi, 512, 1.5 gb]",
-        "partition: ['', 1g, 2g]",
+        "partition: [none, 1g, 2g]",
     ]
     bare.config.write_text(STATIC + "".join(f"    {line}\n" for line in settings))
     common = {"vendor": "acme", "model": "Big, fast 100%s"}
