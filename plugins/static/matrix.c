@@ -20,15 +20,18 @@ struct reader {
     size_t n_rows;
 };
 
-/* Blanks a byte order mark, no-break spaces, and the header's underlining, whose ESC a paste may have lost.
+/* Ends every line in LF. Blanks a byte order mark, no-break spaces, and the header's underlining, whose ESC a
+ * paste may have lost.
  */
-static void blank_decoration(char *text)
+static void tidy(char *text)
 {
     static const char *const marks[] = {"\xEF\xBB\xBF", "\xC2\xA0", "^[", "\x1B"};
 
     for (char *at = text; *at; at++) {
         size_t digits = *at == '[' ? strspn(at + 1, "0123456789;") : 0;
 
+        if (*at == '\r' && at[1] != '\n')
+            *at = '\n';
         if (*at == '[' && (at[1 + digits] == 'm' || at[1 + digits] == 'M'))
             memset(at, ' ', digits + 2);
         for (size_t i = 0; i < ELEMENTS(marks); i++)
@@ -228,7 +231,7 @@ int matrix_read(const char *path, size_t n_gpus, struct matrix *matrix, struct a
     size_t last_line = 0; /* that was part of the matrix */
 
     if (rest)
-        blank_decoration(rest);
+        tidy(rest);
     for (size_t line = 1; rest; line++) {
         size_t progress = reader.n_links + reader.n_rows;
 
