@@ -95,6 +95,8 @@ subdir('simulate')
 executable('allot-plan', 'cli/simulate.c', 'cli/simulate_report.c', 'cli/config.c', 'cli/plan.c', 'cli/table.c',
   link_with: cli, dependencies: [simulate, config, import_yarn, policy, protocol, jansson, smartcols], install: true, install_dir: helper_dir)
 
+subdir('plugin-check')
+
 executable('allot-shim', 'shim/descendants.c', 'shim/launch.c', 'shim/main.c', 'shim/watch.c',
   dependencies: [isolate, quick_start], pie: true, install: true, install_dir: helper_dir)
 

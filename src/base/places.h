@@ -9,6 +9,7 @@
 #define DAEMON_PROGRAM "sbin/allotd"
 #define FULL_CLIENT_PROGRAM "libexec/allot/allot-full"
 #define PLAN_CLIENT_PROGRAM "libexec/allot/allot-plan"
+#define PLUGIN_CHECK_PROGRAM "libexec/allot/allot-plugin-check"
 #define SHIM_PROGRAM "libexec/allot/allot-shim"
 #define PLUGIN_HOST_PROGRAM "libexec/allot/allot-plugin-host"
 #define PLUGIN_DIRECTORY "libexec/allot/plugins"

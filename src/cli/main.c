@@ -8,11 +8,14 @@
 static const struct command plan_simulate = {"simulate", NULL,
                                              "Try a config on a trace, or on this machine's history"};
 static const struct command plan_config = {"config", NULL, "Translate YARN's settings into a config"};
+/* And this is allot-plugin-check. */
+static const struct command plugin_check = {"plugin", NULL, "Check that a device plugin keeps its contract"};
 
 static const struct command *const commands[] = {
-    &command_run,    &command_submit, &command_wait,   &command_cancel,  &command_update,   &command_ps,
-    &command_show,   &command_why,    &command_logs,   &command_devices, &command_topology, &command_drain,
-    &command_resume, &command_queues, &command_reload, &command_info,    &plan_simulate,    &plan_config,
+    &command_run,      &command_submit, &command_wait,   &command_cancel, &command_update,
+    &command_ps,       &command_show,   &command_why,    &command_logs,   &command_devices,
+    &command_topology, &command_drain,  &command_resume, &command_queues, &command_reload,
+    &command_info,     &plan_simulate,  &plan_config,    &plugin_check,
 };
 
 static void print_overview(FILE *out)
@@ -39,7 +42,9 @@ static int dispatch(int argc, char **argv)
 {
     const struct command *command = find_command(argv[1]);
 
-    return command->run ? cli_main(command, argc, argv) : cli_hand_over(PLAN_CLIENT_PROGRAM, argv);
+    if (command->run)
+        return cli_main(command, argc, argv);
+    return cli_hand_over(command == &plugin_check ? PLUGIN_CHECK_PROGRAM : PLAN_CLIENT_PROGRAM, argv);
 }
 
 int main(int argc, char **argv)
