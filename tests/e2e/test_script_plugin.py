@@ -85,9 +85,11 @@ def test_everything_that_an_entry_says_is_shown(bare):
     assert [(process["pid"], process["memory"]) for process in shown["processes"]] == [(os.getpid(), 12)]
 
 
-def test_links_decide_which_devices_go_together(bare):
-    serve(bare, [{"id": "b0", "links": {"b2": 100, "b1": 10}}, {"id": "b1"}, {"id": "b2"}])
-    assert printed(bare, "echo $ALLOT_DEVICES", "-r", "board=2") == "b0,b2"
+def test_links_need_be_given_at_one_end_only(bare):
+    serve(bare, [{"id": "b0", "links": {"b2": 100, "b1": 10, "gone": 50}}, {"id": "b1"}, {"id": "b2"}])
+    await_device(bare, "b0", "free")
+    links = {device["id"]: device["links"] for device in bare.json("topology")["devices"]}
+    assert (links["b0"], links["b2"]) == ({"b1": 10, "b2": 100}, {"b0": 100})
 
 
 def test_a_sysfs_path_gives_the_pci_address(bare):
