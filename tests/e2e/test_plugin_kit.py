@@ -152,6 +152,7 @@ def test_discover_only_calls_nothing_on_a_device(bare):
 @pytest.mark.parametrize("name", BUNDLED)
 def test_every_bundled_plugin_keeps_the_contract(bare, name):
     settings = {
+        "aocl": ["tool=true", f"cards=acl0/{STANDIN_MAJOR}:0"],
         "static": ["resource=gpu", "count=3"],
         "script": ["resource=board", "command=echo", 'command=[{"id": "b0"}]'],
     }
