@@ -20,7 +20,8 @@ def write(folder, **files):
 def link(path, target):
     path.parent.mkdir(parents=True, exist_ok=True)
     target.mkdir(parents=True, exist_ok=True)
-    path.symlink_to(os.path.relpath(target, path.parent))
+    # The kernel's links end in the target's name, even when that is an ancestor.
+    path.symlink_to(f"{os.path.relpath(target.parent, path.parent)}/{target.name}")
 
 
 class Sysfs:
