@@ -18,7 +18,7 @@ base = declare_dependency(
 model = declare_dependency(
   dependencies: base,
   link_with: static_library('model',
-    'model/job.c', 'model/machine.c', 'model/policy.c', 'model/resource.c', 'model/state.c',
+    'model/condition.c', 'model/job.c', 'model/machine.c', 'model/policy.c', 'model/resource.c', 'model/state.c',
     dependencies: base))
 
 subdir('placement')
@@ -29,7 +29,7 @@ policy = declare_dependency(
     'ledger/ledger.c',
     'sched/admission.c', 'sched/capacity.c', 'sched/explain.c', 'sched/guarantee.c', 'sched/lanes.c', 'sched/line.c',
     'sched/pass.c', 'sched/pools.c', 'sched/reclaim.c', 'sched/replay.c', 'sched/scheduler.c', 'sched/seniors.c',
-    'sched/stall.c', 'sched/tree.c',
+    'sched/devices.c', 'sched/images.c', 'sched/selection.c', 'sched/stall.c', 'sched/tree.c',
     dependencies: model))
 
 config = declare_dependency(
@@ -105,6 +105,9 @@ executable('allot-plugin-host',
   'plugin-host/services.c', 'plugin-host/tools.c',
   dependencies: [protocol, jansson, dl, dependency('threads')], install: true, install_dir: helper_dir)
 
+executable('allot-intake', 'intake/cache.c', 'intake/main.c', 'intake/source.c',
+  dependencies: [protocol, jansson, dependency('libcrypto')], install: true, install_dir: helper_dir)
+
 # The assembler includes this file unseen by the compiler, so its hash is what makes a change rebuild the daemon.
 interface_hash = import('fs').hash('protocol/io.allot.varlink', 'sha1')
 
@@ -115,7 +118,7 @@ executable('allotd',
   'daemon/instance.c', 'daemon/inventory.c', 'daemon/jobs.c', 'daemon/launch.c', 'daemon/lease.c',
   'daemon/lifecycle.c', 'daemon/logs.c', 'daemon/main.c', 'daemon/methods_jobs.c', 'daemon/methods_machine.c',
   'daemon/methods_submit.c', 'daemon/methods_update.c', 'daemon/parameters.c', 'daemon/peer.c',
-  'daemon/hotplug.c', 'daemon/merge.c', 'daemon/numa.c',
+  'daemon/bitstreams.c', 'daemon/blame.c', 'daemon/chores.c', 'daemon/intake.c', 'daemon/programming.c', 'daemon/hotplug.c', 'daemon/merge.c', 'daemon/numa.c',
   'daemon/recovery.c', 'daemon/server.c', 'daemon/service.c', 'daemon/shims.c', 'daemon/supervise.c',
   'daemon/methods_queues.c', 'daemon/preempt.c', 'daemon/queues.c', 'daemon/turn.c', 'daemon/views.c',
   c_args: ['-DINTERFACE_FILE="@0@"'.format(meson.current_source_dir() / 'protocol/io.allot.varlink'),

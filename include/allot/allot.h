@@ -54,10 +54,13 @@ struct allot_request {
     const char *output;         /* allot_submit only; NULL: a log that allot keeps */
     int priority;               /* -1000 to 1000, higher first, in a queue that goes by priority */
     int no_borrow;              /* non-zero: wait to fit the queue's guarantee, and never be preempted */
+    const char *conditions;     /* what the devices must be: "model=A100|H100,memory>=40Gi" */
+    const char *bitstream;      /* a file that its FPGAs must hold */
+    int spread;                 /* non-zero: the devices with the weakest links between them */
 };
 
 /* clang-format off */
-#define ALLOT_REQUEST_INIT {sizeof(struct allot_request), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define ALLOT_REQUEST_INIT {sizeof(struct allot_request), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* A job at one moment. The library allocates it and may add members; free it with allot_job_free. */

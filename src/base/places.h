@@ -12,6 +12,7 @@
 #define PLUGIN_CHECK_PROGRAM "libexec/allot/allot-plugin-check"
 #define SHIM_PROGRAM "libexec/allot/allot-shim"
 #define PLUGIN_HOST_PROGRAM "libexec/allot/allot-plugin-host"
+#define INTAKE_PROGRAM "libexec/allot/allot-intake"
 #define PLUGIN_DIRECTORY "libexec/allot/plugins"
 
 /* What allotd exits with when another daemon already has its state. */

@@ -211,6 +211,14 @@ static void print_details(const json_t *job)
         table_add(&table, "%" PRIu64, json_number_at(job, "exit_code"));
     if (begin_field(&table, job, "resources", "asked"))
         add_resources(&table, job);
+    if ((value = begin_field(&table, job, "conditions", "conditions")))
+        add_list(&table, value, NULL);
+    if (begin_field(&table, job, "spread", "placement"))
+        table_add(&table, "spread");
+    if ((value = begin_field(&table, job, "bitstream", "bitstream")))
+        table_add(&table, "%s%s%s, SHA-256 %s", json_text_at(value, "name"),
+                  *json_text_at(value, "image") ? ", " : "", json_text_at(value, "image"),
+                  json_text_at(value, "sha256"));
     if ((value = begin_field(&table, job, "devices", "devices")))
         add_list(&table, value, NULL);
     if ((value = begin_field(&table, job, "pids", "processes")))

@@ -7,7 +7,13 @@
 enum {
     FLAG_DEVICE = 256,
     FLAG_WAIT_TIMEOUT,
-    FLAG_NO_BORROW
+    FLAG_NO_BORROW,
+    FLAG_MODEL,
+    FLAG_MIN_MEMORY,
+    FLAG_MIG,
+    FLAG_WITH,
+    FLAG_SPREAD,
+    FLAG_BITSTREAM
 };
 
 static const struct option new_job_flags[] = {
@@ -15,7 +21,13 @@ static const struct option new_job_flags[] = {
     {"no-borrow", no_argument, NULL, FLAG_NO_BORROW},
     {"queue", required_argument, NULL, 'q'},
     {"output", required_argument, NULL, 'o'},
-#define NEW_JOB_ONLY 4
+    {"model", required_argument, NULL, FLAG_MODEL},
+    {"min-memory", required_argument, NULL, FLAG_MIN_MEMORY},
+    {"mig", required_argument, NULL, FLAG_MIG},
+    {"with", required_argument, NULL, FLAG_WITH},
+    {"spread", no_argument, NULL, FLAG_SPREAD},
+    {"bitstream", required_argument, NULL, FLAG_BITSTREAM},
+#define NEW_JOB_ONLY 10
     {"gpus", required_argument, NULL, 'g'},
     {"cpus", required_argument, NULL, 'c'},
     {"memory", required_argument, NULL, 'm'},
@@ -30,6 +42,7 @@ void request_flags_done(struct request_flags *flags)
 {
     buffer_clear(&flags->resources);
     buffer_clear(&flags->devices);
+    buffer_clear(&flags->conditions);
 }
 
 static int add_amount(struct cli *cli, const char *flag, const char *resource, struct request_flags *flags)
@@ -41,6 +54,14 @@ static int add_amount(struct cli *cli, const char *flag, const char *resource, s
 
     buffer_printf(&flags->resources, "%s=%s,", resource, optarg);
     return 0;
+}
+
+static void add_choices(struct request_flags *flags, const char *test, const char *choices)
+{
+    buffer_printf(&flags->conditions, "%s", test);
+    for (; *choices; choices++)
+        buffer_append(&flags->conditions, *choices == ',' ? "|" : choices, 1);
+    buffer_printf(&flags->conditions, ",");
 }
 
 static int read_priority(struct cli *cli, int *ret_priority)
@@ -72,6 +93,25 @@ static int read_flag(struct cli *cli, int flag, struct request_flags *flags)
         break;
     case FLAG_DEVICE:
         buffer_printf(&flags->devices, "%s,", optarg);
+        break;
+    case FLAG_MODEL:
+        add_choices(flags, "model=", optarg);
+        break;
+    case FLAG_MIN_MEMORY:
+        add_choices(flags, "memory>=", optarg);
+        break;
+    case FLAG_MIG:
+        add_choices(flags, "partition=", strcasecmp(optarg, "any") == 0 ? "*" : optarg);
+        break;
+    case FLAG_WITH:
+        /* An unset shell variable must not turn into no condition. */
+        buffer_printf(&flags->conditions, "%s,", *optarg ? optarg : " ");
+        break;
+    case FLAG_SPREAD:
+        request->spread = true;
+        break;
+    case FLAG_BITSTREAM:
+        request->bitstream = optarg;
         break;
     case 't':
         flags->has_time_limit = true;
@@ -109,6 +149,7 @@ int request_flags_read(struct cli *cli, bool is_new_job, struct request_flags *f
     }
     flags->request.resources = flags->resources.data;
     flags->request.devices = flags->devices.data;
+    flags->request.conditions = flags->conditions.data;
     if (!is_new_job)
         return 0;
     flags->request.argv = cli->argv + optind;

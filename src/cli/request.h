@@ -13,6 +13,12 @@
     "  -p, --priority N         -1000 to 1000, higher first, in a queue that goes by priority\n"
 #define NEW_JOB_HELP                                                                                         \
     NEEDS_HELP                                                                                               \
+    "      --model NAME[,NAME]  Only devices of such a model or card type: A100, U280\n"                     \
+    "      --min-memory SIZE    Only devices with this much memory of their own\n"                           \
+    "      --mig PROFILE        Only partitions of this shape: 1g.10gb, or any\n"                            \
+    "      --with NAME=VALUE    Only devices with this attribute; also !=, >= and <=\n"                      \
+    "      --spread             The devices with the weakest links, not the strongest\n"                     \
+    "      --bitstream FILE     FPGAs that hold this, programmed if need be\n"                               \
     "      --wait-timeout DURATION  Give up if it has not started by then (0: now or never)\n"               \
     "  -q, --queue NAME         Queue; see 'allot queues'\n"                                                 \
     "      --no-borrow          Wait to fit the queue's guarantee, and never be preempted\n"
@@ -21,6 +27,7 @@ struct request_flags {
     struct allot_request request;
     struct buffer resources;
     struct buffer devices;
+    struct buffer conditions;
     bool has_time_limit;
     bool has_priority;
 };

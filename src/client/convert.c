@@ -4,6 +4,7 @@
 #include "model/resource.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 #include <sys/random.h>
 
 static json_t *array_from_vector(char *const *vector)
@@ -18,13 +19,13 @@ static json_t *array_from_vector(char *const *vector)
     return array;
 }
 
-static json_t *array_from_list(const char *list)
+static json_t *array_from_list(const char *list, const char *separators)
 {
     auto_free char *copy = strdup(list);
     auto_json json_t *array = copy ? json_array() : NULL;
 
     for (char *rest = copy; rest;) {
-        const char *item = strsep(&rest, ", \t\r\n");
+        const char *item = strsep(&rest, separators);
         if (*item && json_array_append_new(array, json_bytes(item)) < 0)
             return NULL;
     }
@@ -47,7 +48,7 @@ int convert_needs(const char *resources, const char *devices, json_t *object, st
         failed |= json_object_set_new(json_object_get(object, "resources"), item->name,
                                       json_integer((json_int_t)item->amount));
     if (devices)
-        failed |= json_object_set_new(object, "devices", array_from_list(devices));
+        failed |= json_object_set_new(object, "devices", array_from_list(devices, ", \t\r\n"));
     if (failed)
         return error_set(err, ENOMEM, "cannot make the request");
     /* An unset shell variable must not turn into a job with no device. */
@@ -75,14 +76,38 @@ static int convert_command(const struct allot_request *request, json_t *paramete
                : 0;
 }
 
-int convert_request(const struct allot_request *request, enum job_kind kind, json_t **ret_parameters,
+static int convert_device_wishes(const struct allot_request *request, json_t *object, struct allot_error *err)
+{
+    int failed = request->spread ? json_object_set_new(object, "spread", json_true()) : 0;
+
+    if (request->conditions)
+        failed |= json_object_set_new(object, "conditions", array_from_list(request->conditions, ","));
+    if (request->bitstream) {
+        /* Links are left alone, since it is named after the file as the caller knows it. */
+        auto_free char *directory = request->bitstream[0] == '/' ? NULL : get_current_dir_name(),
+                       *path = NULL;
+
+        if (!request->bitstream[0])
+            return error_say(err, EINVAL, "the bitstream's name is empty");
+        if (request->bitstream[0] != '/' && !directory)
+            return error_set(err, errno, "cannot find the current directory");
+        failed |= asprintf(&path, "%s%s%s", directory ?: "", directory ? "/" : "", request->bitstream) < 0 ||
+                  json_object_set_new(object, "bitstream", json_bytes(path)) < 0;
+    }
+    return failed ? error_set(err, ENOMEM, "cannot make the request") : 0;
+}
+
+int convert_request(const struct allot_request *as_built, enum job_kind kind, json_t **ret_parameters,
                     struct allot_error *err)
 {
     uint64_t random[2];
     char token[33];
 
-    if (request->size < sizeof *request)
+    /* A program that was built with an earlier header has a shorter one. */
+    struct allot_request whole = {0}, *request = &whole;
+    if (as_built->size < offsetof(struct allot_request, conditions))
         return error_say(err, EINVAL, "the request was not made with ALLOT_REQUEST_INIT");
+    memcpy(&whole, as_built, MIN(as_built->size, sizeof whole));
     if (getrandom(random, sizeof random, GRND_INSECURE) < 0)
         return error_set(err, errno, "cannot make a token");
     snprintf(token, sizeof token, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
@@ -96,6 +121,8 @@ int convert_request(const struct allot_request *request, enum job_kind kind, jso
         return error_set(err, ENOMEM, "cannot make the request");
 
     int r = convert_needs(request->resources, request->devices, json_object_get(parameters, "request"), err);
+    if (r == 0)
+        r = convert_device_wishes(request, json_object_get(parameters, "request"), err);
     if (r == 0 && kind != JOB_LEASE)
         r = convert_command(request, parameters, err);
     if (r == 0)

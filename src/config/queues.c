@@ -49,6 +49,7 @@ static int read_number_setting(struct document *document, const char *key, const
         {"user-max-waiting", parse_count, &spec->rules.user_max_waiting},
         {"default-time", parse_duration, &spec->rules.default_time_usec},
         {"max-time", parse_duration, &spec->rules.max_time_usec},
+        {"reorder", parse_duration, &spec->rules.reorder_usec},
         {"half-life", parse_duration, &spec->rules.half_life_usec},
     };
 
@@ -57,7 +58,8 @@ static int read_number_setting(struct document *document, const char *key, const
             return document_number(document, value, key, settings[i].parse, settings[i].value);
     return document_reject(
         document, key_node,
-        "unknown key '%s'; expected capacity, maximum, queues, submit, admins, state, order, half-life, "
+        "unknown key '%s'; expected capacity, maximum, queues, submit, admins, program, state, order, "
+        "half-life, reorder, "
         "default-time, max-time, max-running, max-waiting, user-limit, user-max-running or user-max-waiting",
         key);
 }
@@ -78,6 +80,8 @@ static int read_setting(struct document *document, const char *key, const yaml_n
         return read_shares(document, value, key, &spec->user_limit);
     if (strcmp(key, "submit") == 0)
         return read_acl(document, value, key, &spec->submit);
+    if (strcmp(key, "program") == 0)
+        return read_acl(document, value, key, &spec->program);
     if (strcmp(key, "admins") == 0)
         return read_acl(document, value, key, &spec->admins);
 

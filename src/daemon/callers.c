@@ -80,7 +80,7 @@ static void answer_if_due(struct connection *connection, const struct live_job *
         reply_with_job(connection, describe_grant(connection->daemon, &live->job), true);
     } else if (role == ROLE_RUN && !connection->greeted) {
         connection->greeted = true;
-        if (live->phase == PHASE_QUEUED || connection->notice)
+        if (live->phase == PHASE_QUEUED || live->programming || connection->notice)
             reply_with_job(connection, json_object(), false);
     }
 }

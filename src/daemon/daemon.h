@@ -14,8 +14,11 @@
 #include <limits.h>
 #include <systemd/sd-event.h>
 
+struct bitstream_use;
+struct chore;
 struct connection;
 struct plugin;
+struct programming;
 struct reload;
 struct shim;
 struct staging;
@@ -45,6 +48,7 @@ struct live_job {
     bool announced; /* its end has been told to those who waited */
     bool charged;   /* its countable resources are in the ledger */
     bool was_staged;
+    bool left_no_trace; /* it is known not to have run on the devices that it holds */
     bool has_cgroup;
     bool is_evicted; /* the kernel has said that its cgroup is empty */
     bool amended;    /* its shim and cgroup must be brought up to date once it is saved */
@@ -53,6 +57,8 @@ struct live_job {
     struct job_command *command; /* only until it is first saved */
     struct shim *shim;
     struct staging *staging;
+    struct programming *programming; /* while its cards are being readied */
+    struct buffer refusals; /* strings: the id of each card that would not take its bitstream, and why */
     int lifeline_fd;
     sd_event_source *timer;
     uint64_t kill_at_usec;    /* a lease that has been sent TERM */
@@ -117,7 +123,9 @@ struct daemon {
     struct plugin *plugins[PLUGINS_MAX];
     size_t n_plugins;
     sd_event_source *hotplug;
-    struct buffer numa_nodes; /* of numa.c's own */
+    struct chore *chores;
+    struct bitstream_use *bitstreams; /* those of the live jobs */
+    struct buffer numa_nodes;         /* of numa.c's own */
 
     struct live_job *jobs; /* by id */
     uint64_t last_job_id;

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "daemon/chores.h"
 #include "daemon/health.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
@@ -25,6 +26,7 @@ struct hook_part {
     struct plugin *plugin;
     struct buffer ids;
     struct buffer exchangeable; /* those of them that were not asked for by name */
+    size_t n_cleaning;
 };
 
 static struct hook_run *begin_run(struct live_job *live, hook_handler *handle, void *userdata)
@@ -134,7 +136,9 @@ static bool is_candidate(const struct hook_part *part, const struct device *devi
 
     return device && inventory_plugin_of(daemon, device) == part->plugin &&
            (strings_contain(&part->exchangeable, device->id) ||
-            (device_is_free(device) && !scheduler_wants_device(daemon->scheduler, device->id)));
+            (device_is_free(device) &&
+             scheduler_may_substitute(daemon->scheduler, &part->run->live->job, device,
+                                      machine_device(&daemon->machine, part->ids.data))));
 }
 
 static void on_chosen(const json_t *reply, const char *problem, void *userdata)
@@ -194,7 +198,8 @@ void hooks_allocate(struct live_job *live, const struct buffer *ids, const struc
     for (size_t i = 0; i < live->daemon->n_plugins; i++) {
         struct hook_part *part = begin_part(run, live->daemon->plugins[i], ids);
 
-        if (part && part->plugin->has_choose)
+        /* It knows nothing of what the cards hold. */
+        if (part && part->plugin->has_choose && live->job.request.bitstream.size == 0)
             choose_part(part, pins);
         else if (part)
             allocate_part(part);
@@ -202,29 +207,60 @@ void hooks_allocate(struct live_job *live, const struct buffer *ids, const struc
     leave_run(run);
 }
 
-static void on_released(const json_t *reply, const char *problem, void *userdata)
+static void drain_unclean(struct daemon *daemon, const char *id, const char *problem)
 {
-    struct hook_part *part = userdata;
+    struct device *device = machine_device(&daemon->machine, id);
+    auto_free char *reason = must_format("it could not be cleaned up: %s", problem);
+
+    if (daemon->stopping || device->is_fenced)
+        return;
+    log_line("device %s is drained: %s", device->name, reason);
+    health_set_drain(daemon, device, reason);
+}
+
+static void give_back(struct hook_part *part)
+{
     struct live_job *live = part->run->live;
     struct daemon *daemon = live->daemon;
     bool any_obsolete = false;
 
-    STRINGS_FOREACH(id, &part->ids) {
-        struct device *device = machine_device(&daemon->machine, id);
-
-        any_obsolete |= device->obsolete;
-        if (problem && !daemon->stopping && (part->plugin->has_released || !part->plugin->registered)) {
-            auto_free char *reason = must_format("it could not be cleaned up: %s", problem);
-            log_line("device %s is drained: %s", device->name, reason);
-            health_set_drain(daemon, device, reason);
-        }
-    }
+    STRINGS_FOREACH(id, &part->ids)
+        any_obsolete |= machine_device(&daemon->machine, id)->obsolete;
     ledger_give_back(&daemon->machine, &live->job, &part->ids);
     jobs_touch(live);
     daemon->should_schedule = true;
     if (any_obsolete && !daemon->stopping)
         inventory_settle(daemon);
     end_part(part);
+}
+
+static void on_cleaned(const struct chore *chore, const json_t *reply, const char *problem)
+{
+    struct hook_part *part = chore->userdata;
+
+    if (problem)
+        drain_unclean(part->run->live->daemon, chore->device->id, problem);
+    if (--part->n_cleaning == 0)
+        give_back(part);
+}
+
+static void on_released(const json_t *reply, const char *problem, void *userdata)
+{
+    struct hook_part *part = userdata;
+    struct live_job *live = part->run->live;
+    struct daemon *daemon = live->daemon;
+    bool cleans =
+        part->plugin && part->plugin->entry->cleanup.size > 0 && !live->left_no_trace && !daemon->stopping;
+
+    STRINGS_FOREACH(id, &part->ids) {
+        if (problem)
+            drain_unclean(daemon, id, problem);
+        if (cleans)
+            chores_clean(live, part->plugin, machine_device(&daemon->machine, id), on_cleaned, part);
+        part->n_cleaning += cleans;
+    }
+    if (!cleans)
+        give_back(part);
 }
 
 static void on_all_released(struct live_job *live, const struct hook_result *result, void *userdata)

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "daemon/bitstreams.h"
 #include "loop/events.h"
 
 struct live_job *jobs_add(struct daemon *daemon, struct job *job)
@@ -12,6 +13,7 @@ struct live_job *jobs_add(struct daemon *daemon, struct job *job)
     *live = (struct live_job){*job, daemon, {&live->job}, .lifeline_fd = -1};
     *job = (struct job){0};
     HASH_ADD(hh, daemon->jobs, job.id, sizeof live->job.id, live);
+    bitstreams_hold(daemon, &live->job.request.bitstream);
     return live;
 }
 
@@ -48,6 +50,8 @@ void jobs_forget(struct live_job *live)
     source_clear(&live->emptying);
     close_fd(&live->lifeline_fd);
     jobs_drop_command(live);
+    bitstreams_let_go(live->daemon, &live->job.request.bitstream);
+    buffer_clear(&live->refusals);
     job_done(&live->job);
     free(live);
 }

@@ -7,6 +7,7 @@
 #include "daemon/confine.h"
 #include "daemon/jobs.h"
 #include "daemon/supervise.h"
+#include "model/bitstream.h"
 #include "model/credentials.h"
 #include "plugins/plugin.h"
 
@@ -76,6 +77,8 @@ void launch_variables(const struct daemon *daemon, const struct job *job, struct
     buffer_printf(settings, job->preemptions ? "ALLOT_PREEMPTIONS=%" PRIu64 : "ALLOT_PREEMPTIONS",
                   job->preemptions);
     buffer_append(settings, "", 1);
+    buffer_printf(settings, "ALLOT_BITSTREAM_SHA256%s%s%c", job->request.bitstream.size ? "=" : "",
+                  bitstream_sha256(&job->request.bitstream) ?: "", '\0');
     add_list_variable(settings, "ALLOT_DEVICES", &job->devices);
     launch_node_paths(&daemon->machine, job, &paths);
     add_list_variable(settings, "ALLOT_DEVICE_NODES", &paths);

@@ -12,6 +12,7 @@
 #include "daemon/launch.h"
 #include "daemon/lease.h"
 #include "daemon/preempt.h"
+#include "daemon/programming.h"
 #include "daemon/queues.h"
 #include "daemon/supervise.h"
 #include "daemon/views.h"
@@ -223,6 +224,8 @@ static void on_devices_prepared(struct live_job *live, const struct hook_result 
         return;
     }
 
+    programming_note_holder(live, &job->devices);
+    live->left_no_trace = false;
     job->state = ALLOT_RUNNING;
     job->started_usec = date_usec();
     live->phase = PHASE_STARTING;
@@ -233,6 +236,21 @@ static void on_devices_prepared(struct live_job *live, const struct hook_result 
     jobs_touch(live);
 }
 
+static void on_cards_ready(struct live_job *live, const char *problem, bool may_retry)
+{
+    auto_buffer struct buffer ids = {0};
+
+    buffer_append(&ids, live->job.held.data, live->job.held.size);
+    if (live->job.state != ALLOT_WAITING || live->daemon->stopping)
+        lifecycle_settle(live);
+    else if (!problem)
+        hooks_allocate(live, &ids, &live->job.request.pins, on_devices_prepared, NULL);
+    else if (may_retry)
+        lifecycle_roll_back(live, NULL);
+    else
+        lifecycle_end(live, ALLOT_FAILED, ALLOT_EXIT_FAILURE, problem);
+}
+
 static void grant(struct daemon *daemon, const struct decision *decision)
 {
     struct live_job *live = jobs_find(daemon, decision->ticket->job->id);
@@ -241,11 +259,11 @@ static void grant(struct daemon *daemon, const struct decision *decision)
     live->phase = PHASE_PREPARING;
     live->job.passed_job = decision->passed_job;
     live->job.must_end_usec = decision->must_end_usec;
-    live->charged = true;
+    live->charged = live->left_no_trace = true;
     ledger_charge(&daemon->machine, &live->job.request);
     ledger_take(&daemon->machine, &live->job, &decision->devices);
     queues_count_running(live);
-    hooks_allocate(live, &decision->devices, &live->job.request.pins, on_devices_prepared, NULL);
+    programming_begin(live, on_cards_ready);
 }
 
 void lifecycle_schedule(struct daemon *daemon)
@@ -267,7 +285,9 @@ void lifecycle_on_saved(struct live_job *live)
 {
     bool was_amended = live->amended;
 
-    if (live->job.state != ALLOT_RUNNING)
+    programming_on_saved(live);
+    /* If that has let it start, the start is not on disk yet. */
+    if (live->job.state != ALLOT_RUNNING || live->unsaved)
         return;
     live->amended = false;
 

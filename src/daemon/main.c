@@ -5,6 +5,7 @@
 #include "base/spawn.h"
 #include "base/text.h"
 #include "daemon/check.h"
+#include "daemon/chores.h"
 #include "daemon/confine.h"
 #include "daemon/hotplug.h"
 #include "daemon/instance.h"
@@ -13,6 +14,7 @@
 #include "daemon/launch.h"
 #include "daemon/methods.h"
 #include "daemon/numa.h"
+#include "daemon/programming.h"
 #include "daemon/queues.h"
 #include "daemon/recovery.h"
 #include "daemon/server.h"
@@ -206,6 +208,7 @@ static void daemon_free(struct daemon *daemon)
 {
     daemon->stopping = true;
     server_done(daemon);
+    chores_abandon(daemon);
     for (size_t i = 0; i < daemon->n_plugins; i++)
         plugin_free(daemon->plugins[i]);
     DAEMON_FOREACH_JOB(live, daemon)
@@ -213,6 +216,8 @@ static void daemon_free(struct daemon *daemon)
             launch_unstage(live);
             job_cgroup_remove_unstarted(&daemon->tree, live->job.id);
         }
+    DAEMON_FOREACH_JOB(live, daemon)
+        programming_forget(live);
     shims_done(daemon);
     while (daemon->jobs)
         jobs_forget(daemon->jobs);

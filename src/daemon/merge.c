@@ -134,7 +134,7 @@ static bool was_repartitioned(const struct machine *machine, const struct device
 {
     MACHINE_FOREACH_DEVICE(device, machine)
         if (device->health == HEALTH_OK && devices_share_a_pci_address(device, missing) &&
-            (device_attribute(device, "partition") || device_attribute(missing, "partition")))
+            (device_is_partition(device) || device_is_partition(missing)))
             return true;
     return false;
 }

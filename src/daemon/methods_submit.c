@@ -5,11 +5,14 @@
 #include "daemon/callers.h"
 #include "daemon/confine.h"
 #include "daemon/instance.h"
+#include "daemon/intake.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "daemon/lease.h"
 #include "daemon/lifecycle.h"
 #include "daemon/methods.h"
+#include "model/bitstream.h"
+#include "model/condition.h"
 #include "plugins/plugin.h"
 #include "sched/admission.h"
 
@@ -31,6 +34,8 @@ struct submission {
     struct job_command command;
     json_t *resources;
     struct buffer devices;
+    struct buffer conditions;
+    char *bitstream;
     char *queue;
     bool retry;
 };
@@ -40,6 +45,8 @@ static void submission_done(struct submission *submission)
     job_done(&submission->job);
     job_command_done(&submission->command);
     buffer_clear(&submission->devices);
+    buffer_clear(&submission->conditions);
+    free(submission->bitstream);
     free(submission->queue);
 }
 
@@ -78,6 +85,9 @@ static int read_submission(json_t *parameters, struct submission *submission, st
                                 {0}};
     struct parameter inner[] = {{"resources", PARAMETER_OBJECT, &submission->resources},
                                 {"devices", PARAMETER_STRINGS, &submission->devices},
+                                {"conditions", PARAMETER_STRINGS, &submission->conditions},
+                                {"spread", PARAMETER_BOOLEAN, &job->request.spread},
+                                {"bitstream", PARAMETER_BYTES, &submission->bitstream},
                                 {"queue", PARAMETER_BYTES, &submission->queue},
                                 {"time_limit_usec", PARAMETER_DURATION, &job->time_limit_usec},
                                 {"wait_timeout_usec", PARAMETER_DURATION, &job->wait_timeout_usec},
@@ -205,6 +215,33 @@ static char *make_notice(const struct daemon *daemon, const struct submission *s
     return take_pointer(&text.data);
 }
 
+static int admit_request(struct connection *connection, struct submission *submission,
+                         struct allot_error *err)
+{
+    struct daemon *daemon = connection->daemon;
+    struct job *job = &submission->job;
+
+    int r = parameters_amend_request(&daemon->machine, submission->resources, &submission->devices,
+                                     &job->request, err);
+    STRINGS_FOREACH(condition, &submission->conditions)
+        if (r == 0)
+            r = condition_add_written(&daemon->machine, condition, &job->request, err);
+    if (r == 0)
+        r = admission_check_job(daemon->scheduler, job, err);
+    if (r == 0)
+        r = intake_resolve(connection, submission->bitstream, &submission->command, job, err);
+    /* Its bitstream may fit only some of the cards. */
+    if (r == 0 && job->request.bitstream.size > 0 &&
+        (r = admission_check_job(daemon->scheduler, job, err)) < 0)
+        error_prefix(err, "bitstream %s is incompatible", bitstream_name(&job->request.bitstream));
+
+    if (r == -ERANGE && inventory_is_discovering(daemon))
+        return METHOD_LATER;
+    if (r == -ERANGE)
+        blame_failed_plugins(daemon, err);
+    return r;
+}
+
 static int create_job(struct connection *connection, struct submission *submission, struct allot_error *err)
 {
     struct daemon *daemon = connection->daemon;
@@ -214,14 +251,9 @@ static int create_job(struct connection *connection, struct submission *submissi
     int r = admission_choose_queue(&daemon->config->policy, &connection->peer.identity, submission->queue,
                                    job, err);
     if (r == 0)
-        r = parameters_amend_request(&daemon->machine, submission->resources, &submission->devices,
-                                     &job->request, err);
-    if (r == 0)
-        r = admission_check_job(daemon->scheduler, job, err);
-    if (r == -ERANGE && inventory_is_discovering(daemon))
-        return METHOD_LATER;
-    if (r == -ERANGE)
-        blame_failed_plugins(daemon, err);
+        r = admit_request(connection, submission, err);
+    if (r == METHOD_LATER)
+        return r;
     if (r == 0)
         r = admission_check_room(daemon->scheduler, job, err);
     if (r == 0)

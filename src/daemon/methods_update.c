@@ -9,6 +9,7 @@
 #include "daemon/launch.h"
 #include "daemon/lifecycle.h"
 #include "daemon/methods.h"
+#include "daemon/programming.h"
 #include "daemon/queues.h"
 #include "ledger/ledger.h"
 #include "loop/events.h"
@@ -75,6 +76,7 @@ static int apply_to_running(struct live_job *live, const struct change *change,
     ledger_refund(&daemon->machine, &job->request);
     adopt_change(live, change);
     ledger_charge(&daemon->machine, &job->request);
+    programming_note_holder(live, &result->ids);
     buffer_append(&job->devices, result->ids.data, result->ids.size);
     buffer_append(&job->runtime_nodes, result->nodes.data, result->nodes.size);
     return 0;
@@ -116,6 +118,14 @@ static int find_extra(const struct live_job *live, struct change *change, struct
         if (wants > has)
             request_set_amount(&change->extra, i, wants - has);
     }
+    MACHINE_FOREACH_DEVICE(device, machine)
+        if (device->takes_bitstreams && live->job.request.bitstream.size > 0 &&
+            request_amount(&change->extra, device->resource) > 0)
+            return error_say(err, EINVAL,
+                             "job %" PRIu64 " is running with a bitstream, so it cannot gain a card",
+                             live->job.id);
+    buffer_assign(&change->extra.conditions, change->request.conditions.data,
+                  change->request.conditions.size);
     STRINGS_FOREACH(id, &change->request.pins)
         if (!strings_contain(&live->job.devices, id))
             strings_add(&change->extra.pins, id);

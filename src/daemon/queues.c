@@ -93,7 +93,7 @@ uint64_t queues_estimate_start(const struct live_job *target)
 {
     const struct daemon *daemon = target->daemon;
     if (target->phase != PHASE_QUEUED || target->job.request.pins.size > 0 ||
-        HASH_COUNT(daemon->jobs) > ESTIMATE_JOBS_MAX)
+        target->job.request.conditions.size > 0 || HASH_COUNT(daemon->jobs) > ESTIMATE_JOBS_MAX)
         return 0;
 
     struct supply supply[RESOURCES_MAX];

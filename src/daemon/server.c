@@ -7,6 +7,7 @@
 #include "base/socket.h"
 #include "daemon/callers.h"
 #include "daemon/instance.h"
+#include "daemon/intake.h"
 #include "daemon/inventory.h"
 #include "daemon/service.h"
 #include "loop/events.h"
@@ -73,6 +74,7 @@ static void connection_close(struct connection *connection)
         HASH_DEL(server->loads, connection->load);
         free(connection->load);
     }
+    intake_free(connection->intake);
     peer_done(&connection->peer);
     json_decref(connection->kept);
     free(connection->notice);

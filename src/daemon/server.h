@@ -33,11 +33,12 @@ struct connection {
     bool wants_more;
     enum caller_role role;
     struct connection **waiting_list;
-    json_t *kept;     /* ROLE_PARKED: the call. ROLE_SAVE: the reply. */
-    uint64_t job_id;  /* the job that the call concerns; for ROLE_WAIT_ALL, the one to leave out */
-    char *notice;     /* for the first reply */
-    bool greeted;     /* ROLE_RUN */
-    uint64_t last_id; /* ROLE_WAIT_ALL, as is the next */
+    json_t *kept;          /* ROLE_PARKED: the call. ROLE_SAVE: the reply. */
+    uint64_t job_id;       /* the job that the call concerns; for ROLE_WAIT_ALL, the one to leave out */
+    char *notice;          /* for the first reply */
+    struct intake *intake; /* of the call's bitstream */
+    bool greeted;          /* ROLE_RUN */
+    uint64_t last_id;      /* ROLE_WAIT_ALL, as is the next */
     size_t remaining;
 
     struct connection *prev, *next;

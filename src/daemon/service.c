@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "daemon/intake.h"
 #include "daemon/methods.h"
 
 #define SERVICE "org.varlink.service"
@@ -91,6 +92,8 @@ void service_dispatch(struct connection *connection, json_t *call)
     int r = parameters && !json_is_object(parameters) && !json_is_null(parameters)
                 ? error_say(&err, EINVAL, "'parameters' must be an object")
                 : methods[i].handle(connection, parameters, &err);
+    if (r != METHOD_LATER)
+        intake_free(take_pointer(&connection->intake));
     if (r == METHOD_LATER) {
         connection->kept = json_incref(call);
         connection_defer(connection, ROLE_PARKED, &connection->daemon->server.parked);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
+#include "daemon/programming.h"
 #include "model/bitstream.h"
 #include "sched/explain.h"
 
@@ -20,6 +21,8 @@ void view_wait_reason(const struct live_job *live, struct buffer *text)
         buffer_printf(text, "the daemon cannot write to %s", daemon->state_directory);
     } else if (live->phase == PHASE_RELEASING) {
         buffer_printf(text, "it returns to its queue when its devices have been released");
+    } else if (live->programming) {
+        programming_describe(live, NULL, text);
     } else if (live->phase != PHASE_QUEUED) {
         buffer_printf(text, "its devices are being prepared");
     } else if (daemon->stall) {
@@ -152,6 +155,10 @@ json_t *view_device(const struct daemon *daemon, const struct device *device)
         json_object_set_new(attributes, name, json_bytes(value));
     PAIRS_FOREACH(name, value, &device->readings)
         json_object_set_new(readings, name, json_real(strtod(value, NULL)));
+    auto_buffer struct buffer progress = {0};
+    if (holder && device->is_programming)
+        programming_describe(holder, device, &progress);
+    reason = reason ?: progress.data;
     if (holder && holder->emptying)
         reason = "a process of its last job has not ended yet, though it was killed";
 

@@ -126,6 +126,17 @@ const char *device_attribute(const struct device *device, const char *name)
     return pairs_find(&device->attributes, name);
 }
 
+bool device_is_partition(const struct device *device)
+{
+    return device_attribute(device, "partition") != NULL;
+}
+
+bool devices_are_alike(const struct device *a, const struct device *b)
+{
+    return device_is_partition(a) == device_is_partition(b) &&
+           strcmp(device_attribute(a, "vendor") ?: "", device_attribute(b, "vendor") ?: "") == 0;
+}
+
 unsigned device_link(const struct device *a, const struct device *b)
 {
     if (a->position < b->position)

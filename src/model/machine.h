@@ -118,6 +118,9 @@ void device_done(struct device *device);
 
 /* NULL if it has none of that name. */
 const char *device_attribute(const struct device *device, const char *name);
+bool device_is_partition(const struct device *device);
+/* Whether one job could use both: they have one vendor, and are both whole or both partitions. */
+bool devices_are_alike(const struct device *a, const struct device *b);
 /* The pair's score; 0 if it is not known. */
 unsigned device_link(const struct device *a, const struct device *b);
 

@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#define DEFAULT_REORDER_USEC (15 * 60 * USEC_PER_SEC)
 #define DEFAULT_HALF_LIFE_USEC (86400 * USEC_PER_SEC)
 
 struct queue_spec *queue_spec_new(struct queue_spec *parent, const char *name)
@@ -20,6 +21,7 @@ struct queue_spec *queue_spec_new(struct queue_spec *parent, const char *name)
     } else {
         spec->capacity.every = (struct share){SHARE_PERCENT, WHOLE_PERCENT};
         spec->rules = (struct queue_rules){.half_life_usec = DEFAULT_HALF_LIFE_USEC,
+                                           .reorder_usec = DEFAULT_REORDER_USEC,
                                            .user_max_running = NO_LIMIT,
                                            .user_max_waiting = NO_LIMIT};
     }
@@ -41,6 +43,7 @@ void queue_spec_free(struct queue_spec *spec)
     buffer_clear(&spec->user_limit.named);
     acl_done(&spec->submit);
     acl_done(&spec->admins);
+    acl_done(&spec->program);
     free(spec->path);
     free(spec);
 }

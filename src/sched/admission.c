@@ -116,6 +116,33 @@ static int check_pools(struct scheduler *scheduler, struct pool *pool, const str
     return r;
 }
 
+static int check_matches(struct scheduler *scheduler, const struct job *job, struct allot_error *err)
+{
+    const struct machine *machine = scheduler->machine;
+    auto_buffer struct buffer asked = {0}, offer = {0};
+    struct narrowing narrowing;
+
+    STRINGS_FOREACH(id, &job->request.pins) {
+        const struct device *device = machine_device(machine, id);
+        if (!device || request_accepts(machine, &job->request, device))
+            continue;
+
+        conditions_describe(machine, &job->request, device->resource, &asked);
+        return error_say(err, ERANGE, "the job names %s, but asks for a device%s", device->name, asked.data);
+    }
+    VECTOR_FOREACH(const struct demand, need, &job->request.demands) {
+        if (!selection_narrow(scheduler, job, &job->request, *need, &narrowing) ||
+            narrowing.total >= narrowing.wanted)
+            continue;
+
+        narrowing_describe(scheduler, &job->request, *need, &narrowing, &asked);
+        conditions_describe_offer(machine, &job->request, need->resource, &offer);
+        return error_say(err, ERANGE, "the job asks for %s, but this machine has %zu%s", asked.data,
+                         narrowing.count, buffer_text(&offer));
+    }
+    return 0;
+}
+
 int admission_check_job(struct scheduler *scheduler, struct job *job, struct allot_error *err)
 {
     capacity_refresh(scheduler);
@@ -128,7 +155,22 @@ int admission_check_job(struct scheduler *scheduler, struct job *job, struct all
         return error_say(err, ERANGE, "the job asks for %s, but queue %s allows at most %s",
                          format_duration(job->time_limit_usec).text, job->queue,
                          format_duration(rules->max_time_usec).text);
-    return check_pools(scheduler, &account->pool, job, err);
+
+    int r = check_pools(scheduler, &account->pool, job, err);
+    return r < 0 ? r : check_matches(scheduler, job, err);
+}
+
+int admission_check_programmer(struct scheduler *scheduler, const struct identity *caller,
+                               const struct job *job, struct allot_error *err)
+{
+    const struct queue_spec *spec = tree_account(scheduler, job->queue, job->uid)->queue->spec,
+                            *source = spec;
+
+    while (source && !source->program.is_set)
+        source = source->parent;
+    if (!source || acl_allows(&source->program, caller) || administers(spec, caller))
+        return 0;
+    return error_say(err, EPERM, "you may not program cards in queue %s", job->queue);
 }
 
 int admission_check_room(struct scheduler *scheduler, const struct job *job, struct allot_error *err)

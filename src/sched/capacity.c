@@ -174,6 +174,7 @@ void capacity_refresh(struct scheduler *scheduler)
 
     scheduler->n_resources = scheduler->machine->n_resources;
     machine_supply(scheduler->machine, supply);
+    selections_refresh(scheduler);
     for (size_t i = 0; !changed && i < scheduler->n_resources; i++)
         changed = supply[i].total != scheduler->root->maximum.slots[i].nominal ||
                   supply[i].in_service != scheduler->root->maximum.slots[i].limit;

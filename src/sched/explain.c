@@ -97,7 +97,45 @@ static void explain_shortage(const struct scheduler *scheduler, const struct obs
         name_holders(scheduler, obstacle, text);
 }
 
-static void explain_obstacle(const struct scheduler *scheduler, const struct obstacle *obstacle,
+void narrowing_describe(const struct scheduler *scheduler, const struct request *request, struct demand need,
+                        const struct narrowing *narrowing, struct buffer *text)
+{
+    uint64_t n_accepted = 0;
+
+    buffer_printf(text, "%s", slot_amount(scheduler, need.resource, need.amount).text);
+    conditions_describe(scheduler->machine, request, need.resource, text);
+    MACHINE_FOREACH_DEVICE(device, scheduler->machine)
+        n_accepted +=
+            device->resource == need.resource && request_accepts(scheduler->machine, request, device);
+    if (n_accepted > narrowing->count)
+        buffer_printf(text, need.amount > 1 ? " of one kind" : " that is whole");
+}
+
+static void explain_matches(struct scheduler *scheduler, const struct job *job, const struct request *request,
+                            const struct obstacle *obstacle, struct buffer *text)
+{
+    bool is_lasting = obstacle_is_lasting(obstacle);
+    struct narrowing narrowing = {0};
+    size_t n_named = 0;
+
+    selection_narrow(scheduler, job, request, obstacle->wanted, &narrowing);
+    buffer_printf(text, "needs ");
+    narrowing_describe(scheduler, request, obstacle->wanted, &narrowing, text);
+    buffer_printf(text, ", %" PRIu64 " of %" PRIu64 " %s", is_lasting ? narrowing.in_service : narrowing.free,
+                  narrowing.total, is_lasting ? "in service" : "free");
+    NARROWING_FOREACH(device, &narrowing) {
+        if ((is_lasting ? device_in_service(*device) : !(*device)->holder) || n_named++ >= NAMED_MAX)
+            continue;
+        buffer_printf(text, "; ");
+        if (is_lasting)
+            describe_outage(*device, text);
+        else
+            buffer_printf(text, "%s is held by job %" PRIu64, (*device)->name, (*device)->holder);
+    }
+}
+
+static void explain_obstacle(struct scheduler *scheduler, const struct job *job,
+                             const struct request *request, const struct obstacle *obstacle,
                              struct buffer *text)
 {
     const struct device *pin = obstacle->pin ? machine_device(scheduler->machine, obstacle->pin) : NULL;
@@ -129,6 +167,10 @@ static void explain_obstacle(const struct scheduler *scheduler, const struct obs
         if (pin)
             buffer_printf(text, "needs %s, held by job %" PRIu64, pin->name, pin->holder);
         break;
+    case OBSTACLE_TOO_FEW_MATCH:
+    case OBSTACLE_MATCHES_HELD:
+        explain_matches(scheduler, job, request, obstacle, text);
+        break;
     case OBSTACLE_OVER_LIMIT:
     case OBSTACLE_FULL:
         explain_shortage(scheduler, obstacle, text);
@@ -143,7 +185,7 @@ void explain_prepare(struct scheduler *scheduler, uint64_t now_usec)
     pass_survey(scheduler, now_usec);
 }
 
-void explain_wait(const struct scheduler *scheduler, const struct ticket *ticket, struct buffer *text)
+void explain_wait(struct scheduler *scheduler, const struct ticket *ticket, struct buffer *text)
 {
     if (!ticket->lane) {
         buffer_printf(text,
@@ -157,7 +199,7 @@ void explain_wait(const struct scheduler *scheduler, const struct ticket *ticket
         if (obstacle.kind == OBSTACLE_NONE || obstacle.kind == OBSTACLE_CLIENT_ABSENT)
             obstacle.kind = OBSTACLE_BEHIND;
     }
-    explain_obstacle(scheduler, &obstacle, text);
+    explain_obstacle(scheduler, ticket->job, &ticket->job->request, &obstacle, text);
 }
 
 bool explain_growth(struct scheduler *scheduler, const struct ticket *ticket, const struct request *extra,
@@ -167,8 +209,8 @@ bool explain_growth(struct scheduler *scheduler, const struct ticket *ticket, co
 
     struct fit fit = pools_fit(scheduler, ticket, extra);
     if (fit.obstacle.kind == OBSTACLE_NONE)
-        pools_place(scheduler, extra, devices);
+        devices_choose(scheduler, ticket->job, extra, devices);
     else
-        explain_obstacle(scheduler, &fit.obstacle, why_not);
+        explain_obstacle(scheduler, ticket->job, extra, &fit.obstacle, why_not);
     return fit.obstacle.kind == OBSTACLE_NONE;
 }

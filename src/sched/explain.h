@@ -6,7 +6,7 @@
 /* Works out every waiting job's obstacle at once. It holds until anything changes. */
 void explain_prepare(struct scheduler *scheduler, uint64_t now_usec);
 /* Appends one line to `text`. */
-void explain_wait(const struct scheduler *scheduler, const struct ticket *ticket, struct buffer *text);
+void explain_wait(struct scheduler *scheduler, const struct ticket *ticket, struct buffer *text);
 
 /* Whether a running job can have `extra` now, passing no waiting job. Appends the devices, or else
  * why not. */

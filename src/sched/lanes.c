@@ -8,12 +8,14 @@
 static void make_key(const struct ticket *ticket, struct buffer *key)
 {
     const struct job *job = ticket->job;
-    const uint64_t likeness[] = {(uintptr_t)ticket->account, job->time_limit_usec, (uint64_t)job->priority,
-                                 job->no_borrow, job->request.demands.size};
+    const uint64_t likeness[] = {(uintptr_t)ticket->account, job->time_limit_usec,
+                                 (uint64_t)job->priority,    job->no_borrow,
+                                 job->request.demands.size,  job->request.pins.size};
 
     buffer_append(key, likeness, sizeof likeness);
     buffer_append(key, job->request.demands.data, job->request.demands.size);
     buffer_append(key, job->request.pins.data, job->request.pins.size);
+    buffer_append(key, job->request.conditions.data, job->request.conditions.size);
 }
 
 static struct place place_of(struct lane *lane)

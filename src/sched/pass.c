@@ -16,9 +16,11 @@ static bool decide_start(const struct pass *pass, struct ticket *ticket, const s
     if (!pass->decision || fit->obstacle.kind != OBSTACLE_NONE)
         return false;
 
-    *pass->decision = (struct decision){DECIDE_START, ticket, .passed_job = fit->passed_job,
-                                        .must_end_usec = fit->must_end_usec};
-    pools_place(pass->scheduler, &ticket->job->request, &pass->decision->devices);
+    struct fit own_fit = *fit;
+    ticket = images_substitute(pass->scheduler, ticket, &own_fit);
+    *pass->decision = (struct decision){DECIDE_START, ticket, .passed_job = own_fit.passed_job,
+                                        .must_end_usec = own_fit.must_end_usec};
+    devices_choose(pass->scheduler, ticket->job, &ticket->job->request, &pass->decision->devices);
     return true;
 }
 

@@ -6,7 +6,7 @@
 /* A backfilled job starts a moment after the decision, and takes a moment to clear away. */
 #define BACKFILL_MARGIN_USEC (100 * USEC_PER_MSEC)
 
-static uint64_t device_kept_for(const struct scheduler *scheduler, const struct device *device)
+uint64_t pools_device_kept_for(const struct scheduler *scheduler, const struct device *device)
 {
     VECTOR_FOREACH(const struct kept_device, kept, &scheduler->kept_devices)
         if (kept->device == device)
@@ -56,8 +56,25 @@ static struct obstacle pin_obstacle(const struct scheduler *scheduler, const cha
         obstacle.kind = OBSTACLE_PIN_OUT_OF_SERVICE;
     else if (device->holder)
         obstacle.kind = OBSTACLE_PIN_HELD;
-    else if ((obstacle.ahead = device_kept_for(scheduler, device)))
+    else if ((obstacle.ahead = pools_device_kept_for(scheduler, device)))
         obstacle.kind = OBSTACLE_BEHIND;
+    return obstacle;
+}
+
+static struct obstacle match_obstacle(struct scheduler *scheduler, const struct job *job,
+                                      const struct request *request, struct demand need)
+{
+    struct obstacle obstacle = {OBSTACLE_NONE, &scheduler->root->maximum, need};
+    struct narrowing narrowing;
+
+    if (!selection_narrow(scheduler, job, request, need, &narrowing) ||
+        narrowing.available >= narrowing.wanted)
+        return obstacle;
+    obstacle.kind = narrowing.in_service < narrowing.wanted ? OBSTACLE_TOO_FEW_MATCH
+                    : narrowing.free < narrowing.wanted     ? OBSTACLE_MATCHES_HELD
+                                                            : OBSTACLE_BEHIND;
+    NARROWING_FOREACH(device, &narrowing)
+        obstacle.ahead = obstacle.ahead ?: pools_device_kept_for(scheduler, *device);
     return obstacle;
 }
 
@@ -96,9 +113,12 @@ struct fit pools_fit(struct scheduler *scheduler, const struct ticket *ticket, c
     for (struct pool *pool = &ticket->account->pool; pool; pool = pool->wider) {
         struct obstacle worst = {OBSTACLE_NONE};
 
-        if (pool->kind == POOL_MACHINE)
+        if (pool->kind == POOL_MACHINE) {
             STRINGS_FOREACH(id, &request->pins)
                 keep_worse(&worst, pin_obstacle(scheduler, id));
+            VECTOR_FOREACH(const struct demand, need, &request->demands)
+                keep_worse(&worst, match_obstacle(scheduler, ticket->job, request, *need));
+        }
         NEEDS_FOREACH(need, &request->demands)
             keep_worse(&worst, fit_slot(scheduler, pool, ticket, need, &fit));
 
@@ -194,23 +214,52 @@ static void keep_amount(struct slot *slot, const struct ticket *ticket, uint64_t
     promise(slot, ticket, amount);
 }
 
+static bool keep_device(struct scheduler *scheduler, const struct ticket *ticket, const struct device *device)
+{
+    if (!device_is_free(device) || pools_device_kept_for(scheduler, device))
+        return false;
+
+    buffer_append(&scheduler->kept_devices, &(struct kept_device){device, ticket->job->id},
+                  sizeof(struct kept_device));
+    keep_amount(pool_slot(scheduler, &scheduler->root->maximum, device->resource), ticket, 1, 0);
+    return true;
+}
+
+static void await_devices(struct scheduler *scheduler, const struct ticket *ticket, size_t resource,
+                          uint64_t count)
+{
+    struct slot *slot = pool_slot(scheduler, &scheduler->root->maximum, resource);
+
+    /* So that jobs with a better right have others to take when these come free. */
+    if (ticket->is_senior)
+        keep_amount(slot, ticket, count, 0);
+    else
+        promise(slot, ticket, count);
+}
+
 static void keep_pins(struct scheduler *scheduler, const struct ticket *ticket)
 {
     STRINGS_FOREACH(id, &ticket->job->request.pins) {
         const struct device *device = machine_device(scheduler->machine, id);
-        struct slot *slot = pool_slot(scheduler, &scheduler->root->maximum, device->resource);
 
-        if (device_is_free(device) && !device_kept_for(scheduler, device)) {
-            buffer_append(&scheduler->kept_devices, &(struct kept_device){device, ticket->job->id},
-                          sizeof(struct kept_device));
-            keep_amount(slot, ticket, 1, 0);
-        } else if (ticket->is_senior) {
-            /* So that jobs with a better right have another to take when this one comes free. */
-            keep_amount(slot, ticket, 1, 0);
-        } else {
-            promise(slot, ticket, 1);
-        }
+        if (!keep_device(scheduler, ticket, device))
+            await_devices(scheduler, ticket, device->resource, 1);
     }
+}
+
+/* A job that cannot take just any device keeps particular ones, and leaves the rest to others. Returns how
+ * much of its need is left to keep by count. */
+static uint64_t keep_matches(struct scheduler *scheduler, const struct ticket *ticket, struct demand need)
+{
+    const struct request *request = &ticket->job->request;
+    struct narrowing narrowing;
+
+    if (!selection_narrow(scheduler, ticket->job, request, need, &narrowing))
+        return minus(need.amount, request_pinned(request, scheduler->machine, need.resource));
+    NARROWING_FOREACH(device, &narrowing)
+        narrowing.wanted -= narrowing.wanted > 0 && keep_device(scheduler, ticket, *device);
+    await_devices(scheduler, ticket, need.resource, narrowing.wanted);
+    return 0;
 }
 
 static bool keeps_anything(const struct scheduler *scheduler, const struct ticket *ticket,
@@ -242,38 +291,13 @@ void pools_keep(struct scheduler *scheduler, const struct ticket *ticket, const 
             keep_pins(scheduler, ticket);
         NEEDS_FOREACH(need, &job->request.demands) {
             struct slot *slot = pool_slot(scheduler, pool, need.resource);
-            uint64_t pinned = pool->kind == POOL_MACHINE
-                                  ? request_pinned(&job->request, scheduler->machine, need.resource)
-                                  : 0;
+            uint64_t amount =
+                pool->kind == POOL_MACHINE ? keep_matches(scheduler, ticket, need) : need.amount;
 
             if (slot->limit != NO_LIMIT && pool_limits_job(scheduler, pool, job, need.resource))
-                keep_amount(slot, ticket, minus(need.amount, pinned), until_usec);
+                keep_amount(slot, ticket, amount, until_usec);
         }
     }
-}
-
-/* The pinned devices, and then the first free ones, listed in the machine's order. One that a senior job has
- * pinned goes only if there is no other. */
-void pools_place(const struct scheduler *scheduler, const struct request *request, struct buffer *devices)
-{
-    uint64_t unplaced[RESOURCES_MAX] = {0};
-
-    VECTOR_FOREACH(const struct demand, demand, &request->demands)
-        unplaced[demand->resource] =
-            minus(demand->amount, request_pinned(request, scheduler->machine, demand->resource));
-
-    for (int takes_wanted = 0; takes_wanted <= (scheduler->seniors.size > 0); takes_wanted++)
-        MACHINE_FOREACH_DEVICE(device, scheduler->machine) {
-            if (strings_contain(&request->pins, device->id)) {
-                if (!takes_wanted)
-                    strings_add(devices, device->id);
-            } else if (unplaced[device->resource] > 0 && device_is_free(device) &&
-                       !device_kept_for(scheduler, device) &&
-                       seniors_want_device(scheduler, device->id) == takes_wanted) {
-                strings_add(devices, device->id);
-                unplaced[device->resource]--;
-            }
-        }
 }
 
 static bool slot_exhausted_for(const struct scheduler *scheduler, const struct slot *slot, uint64_t least,

@@ -13,6 +13,8 @@ struct shortfall {
     const struct queue *owner; /* whose guarantee gives the right to it, or NULL */
     uint64_t missing;
     uint64_t found;
+    struct narrowing matches; /* if it has devices, only these will do */
+    const struct ticket *claimant;
 };
 
 /* What is taken as gone in this attempt. */
@@ -61,18 +63,58 @@ static uint64_t spoken_for(const struct pool *pool, const struct slot *slot, con
     return claimant->claim_is_firm ? slot->promised_firmly : slot->promised;
 }
 
-static bool find_pin_shortfalls(const struct scheduler *scheduler, const struct ticket *claimant,
-                                struct buffer *shortfalls)
+/* A claimant ahead of this one takes the first device to come free, which might be one that this one needs.
+ */
+static bool may_claim_particular_devices(const struct scheduler *scheduler, const struct ticket *claimant)
 {
     const struct ticket *first = scheduler->claimants;
 
+    return !first || first == claimant || (!first->claim_is_firm && claimant->claim_is_firm);
+}
+
+static uint64_t matches_held(const struct narrowing *matches, const struct ticket *claimant,
+                             const struct ticket *holder)
+{
+    uint64_t count = 0;
+
+    NARROWING_FOREACH(device, matches)
+        count += (*device)->holder == holder->job->id && device_in_service(*device) &&
+                 !strings_contain(&claimant->job->request.pins, (*device)->id);
+    return count;
+}
+
+static bool find_match_shortfalls(struct scheduler *scheduler, const struct ticket *claimant,
+                                  struct buffer *shortfalls)
+{
+    VECTOR_FOREACH(const struct demand, need, &claimant->job->request.demands) {
+        struct shortfall shortfall = {&scheduler->root->maximum, need->resource, .claimant = claimant};
+        if (!selection_narrow(scheduler, claimant->job, &claimant->job->request, *need, &shortfall.matches))
+            continue;
+
+        shortfall.owner = guarantee_covering(scheduler, claimant, need->resource);
+        shortfall.missing = minus(shortfall.matches.wanted, shortfall.matches.free);
+        if (!may_claim_particular_devices(scheduler, claimant) ||
+            shortfall.matches.in_service < shortfall.matches.wanted ||
+            (!shortfall.owner && claimant->state != TICKET_CLAIMING))
+            return false;
+        for (const struct ticket *ticket = scheduler->ending; ticket; ticket = ticket->next_ending)
+            if (is_going(scheduler, ticket))
+                shortfall.missing =
+                    minus(shortfall.missing, matches_held(&shortfall.matches, claimant, ticket));
+        if (shortfall.missing > 0)
+            buffer_append(shortfalls, &shortfall, sizeof shortfall);
+    }
+    return true;
+}
+
+static bool find_pin_shortfalls(const struct scheduler *scheduler, const struct ticket *claimant,
+                                struct buffer *shortfalls)
+{
     STRINGS_FOREACH(id, &claimant->job->request.pins) {
         const struct device *device = machine_device(scheduler->machine, id);
         const struct ticket *holder = scheduler->running;
 
-        /* A claimant ahead of this one takes the first device to come free, which might be this. */
-        if (!device || !device_in_service(device) ||
-            (first && first != claimant && (first->claim_is_firm || !claimant->claim_is_firm)))
+        if (!device || !device_in_service(device) || !may_claim_particular_devices(scheduler, claimant))
             return false;
         while (holder && holder->job->id != device->holder)
             holder = holder->next;
@@ -90,7 +132,7 @@ static bool find_pin_shortfalls(const struct scheduler *scheduler, const struct 
 
 /* False if it lacks something that it has no right to. What it has a right to is listed even if none is
  * missing, since those who borrow that must also give a firm claim what no queue owns. */
-static bool find_shortfalls(const struct scheduler *scheduler, const struct ticket *claimant,
+static bool find_shortfalls(struct scheduler *scheduler, const struct ticket *claimant,
                             struct buffer *shortfalls)
 {
     NEEDS_FOREACH(need, &claimant->job->request.demands) {
@@ -115,7 +157,8 @@ static bool find_shortfalls(const struct scheduler *scheduler, const struct tick
                 buffer_append(shortfalls, &shortfall, sizeof shortfall);
         }
     }
-    return find_pin_shortfalls(scheduler, claimant, shortfalls);
+    return find_pin_shortfalls(scheduler, claimant, shortfalls) &&
+           find_match_shortfalls(scheduler, claimant, shortfalls);
 }
 
 /* What firm claimants below a parent are about to hold. */
@@ -180,6 +223,8 @@ static void list_borrowers(const struct scheduler *scheduler, const struct buffe
 static uint64_t relief(const struct scheduler *scheduler, const struct ticket *ticket,
                        const struct shortfall *shortfall)
 {
+    if (shortfall->matches.devices)
+        return matches_held(&shortfall->matches, shortfall->claimant, ticket);
     if (shortfall->holder)
         return shortfall->holder == ticket->job->id;
     return pool_contains(shortfall->pool, ticket)

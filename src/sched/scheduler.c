@@ -10,8 +10,10 @@ void decision_done(struct decision *decision)
     buffer_clear(&decision->victims);
 }
 
-static void count_waiting(struct ticket *ticket, int change)
+static void count_waiting(struct scheduler *scheduler, struct ticket *ticket, int change)
 {
+    images_count_waiting(scheduler, &ticket->job->request, change);
+    scheduler->n_conditional += ticket->job->request.conditions.size ? (uint64_t)change : 0;
     ticket->account->n_waiting += (uint64_t)change;
     for (struct queue *queue = ticket->account->queue; queue; queue = queue->parent)
         queue->n_waiting += (uint64_t)change;
@@ -39,7 +41,7 @@ static void take_out(struct scheduler *scheduler, struct ticket *ticket, uint64_
     if (ticket->state == TICKET_WAITING)
         lanes_remove(scheduler, ticket);
     if (ticket->state == TICKET_WAITING || ticket->state == TICKET_CLAIMING)
-        count_waiting(ticket, -1);
+        count_waiting(scheduler, ticket, -1);
 
     if (ticket->state == TICKET_RUNNING || ticket->state == TICKET_LEAVING) {
         scheduler->n_leaving -= ticket->state == TICKET_LEAVING;
@@ -71,7 +73,7 @@ void scheduler_enqueue(struct scheduler *scheduler, struct ticket *ticket)
     find_account(scheduler, ticket);
     ticket->state = TICKET_WAITING;
     ticket->arrival = ++scheduler->n_arrivals;
-    count_waiting(ticket, 1);
+    count_waiting(scheduler, ticket, 1);
     lanes_add(scheduler, ticket);
 }
 
@@ -99,8 +101,10 @@ void scheduler_start(struct scheduler *scheduler, struct ticket *ticket, const s
     bool has_waited = ticket->state == TICKET_WAITING || ticket->state == TICKET_CLAIMING;
 
     take_out(scheduler, ticket, now_usec);
-    if (has_waited)
+    if (has_waited) {
         seniors_count_start(scheduler);
+        images_count_start(scheduler, request);
+    }
     find_account(scheduler, ticket);
     ticket->state = TICKET_RUNNING;
     ticket->started_usec = job->started_usec ?: now_usec;
@@ -133,15 +137,4 @@ const struct ticket *scheduler_first(const struct scheduler *scheduler)
     while (queue->n_children > 0)
         queue = queue->children[0];
     return scheduler->claimants ?: line_first(&queue->line) ? line_first(&queue->line)->lane->tickets : NULL;
-}
-
-bool scheduler_wants_device(const struct scheduler *scheduler, const char *id)
-{
-    for (const struct lane *lane = scheduler->lanes; lane; lane = lane->hh.next)
-        if (strings_contain(&lane->tickets->job->request.pins, id))
-            return true;
-    for (const struct ticket *ticket = scheduler->claimants; ticket; ticket = ticket->next)
-        if (strings_contain(&ticket->job->request.pins, id))
-            return true;
-    return false;
 }

@@ -33,6 +33,8 @@ struct ticket {
     bool is_senior;     /* it has been passed so often that it now goes first */
     bool claim_is_firm; /* it borrows nothing, not even from its queue's siblings */
     bool is_preempted;
+    unsigned times_passed; /* by later jobs whose bitstreams were loaded */
+    uint64_t first_passed_usec;
     struct buffer demands; /* what its queue is charged while it runs */
     uint64_t started_usec;
     uint64_t ends_usec; /* USEC_NEVER if unknown */
@@ -77,8 +79,9 @@ void scheduler_decide(struct scheduler *scheduler, uint64_t now_usec, struct dec
 
 /* The waiting job that is likeliest to start next, or NULL. */
 const struct ticket *scheduler_first(const struct scheduler *scheduler);
-/* Whether a waiting job has asked for this very device. */
-bool scheduler_wants_device(const struct scheduler *scheduler, const char *id);
+/* Whether a job that was given `chosen` could have this free device instead, and wrong no waiting job. */
+bool scheduler_may_substitute(struct scheduler *scheduler, const struct job *job, const struct device *device,
+                              const struct device *chosen);
 
 /* False if the queue is not fair. */
 bool scheduler_get_usage(struct scheduler *scheduler, const char *queue, uid_t uid, struct usage *ret_usage);

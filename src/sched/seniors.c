@@ -47,10 +47,10 @@ void seniors_remove(struct scheduler *scheduler, struct ticket *ticket)
     ticket->is_senior = false;
 }
 
-bool seniors_want_device(const struct scheduler *scheduler, const char *id)
+bool seniors_want_device(struct scheduler *scheduler, const struct device *device)
 {
     VECTOR_FOREACH(struct ticket *const, senior, &scheduler->seniors)
-        if (strings_contain(&(*senior)->job->request.pins, id))
+        if (job_seeks_device(scheduler, (*senior)->job, device))
             return true;
     return false;
 }

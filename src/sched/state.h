@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "model/condition.h"
 #include "sched/line.h"
 #include "sched/scheduler.h"
 
@@ -95,8 +96,10 @@ struct account {
 enum obstacle_kind {
     OBSTACLE_NONE,
     OBSTACLE_PIN_OUT_OF_SERVICE,
-    OBSTACLE_OVER_LIMIT, /* it would not fit the pool even if that were empty */
+    OBSTACLE_TOO_FEW_MATCH, /* of the devices in service */
+    OBSTACLE_OVER_LIMIT,    /* it would not fit the pool even if that were empty */
     OBSTACLE_PIN_HELD,
+    OBSTACLE_MATCHES_HELD,
     OBSTACLE_FULL,
     OBSTACLE_KEPT,
     OBSTACLE_BEHIND,
@@ -126,6 +129,21 @@ struct kept_device {
     uint64_t job_id;
 };
 
+/* The devices of one resource that a job can take. It lasts until the next pass. */
+struct narrowing {
+    const struct device *const *devices;
+    size_t count;
+
+    /* These leave out the devices that it has pinned. */
+    uint64_t wanted;
+    uint64_t total, in_service, free;
+    uint64_t available; /* free, and kept for nobody */
+};
+
+#define NARROWING_FOREACH(item, narrowing)                                                                   \
+    for (const struct device *const *item = (narrowing)->devices;                                            \
+         item && item < (narrowing)->devices + (narrowing)->count; item++)
+
 struct scheduler {
     const struct policy *policy;
     const struct machine *machine;
@@ -141,7 +159,16 @@ struct scheduler {
     struct ticket *running;   /* oldest first */
     struct ticket *ending;    /* those whose end is known, soonest first */
     uint64_t n_leaving;
-    uint64_t n_timed; /* waiting jobs that have a time limit */
+    uint64_t n_timed;       /* waiting jobs that have a time limit */
+    uint64_t n_conditional; /* and that have conditions */
+
+    struct selection *selections;
+    uint64_t generation; /* of the machine, when they were made */
+    bool is_mixed;       /* some resource has devices that are not alike */
+
+    struct image *images;
+    size_t n_images_kept; /* when they were last weeded */
+    uint64_t n_image_starts;
 
     struct buffer seniors; /* of struct ticket *, in the order that they became so */
     uint64_t starts_this_round;
@@ -195,7 +222,8 @@ static inline struct slot *pool_slot(const struct scheduler *scheduler, struct p
 
 static inline bool obstacle_is_lasting(const struct obstacle *obstacle)
 {
-    return obstacle->kind == OBSTACLE_OVER_LIMIT || obstacle->kind == OBSTACLE_PIN_OUT_OF_SERVICE;
+    return obstacle->kind == OBSTACLE_OVER_LIMIT || obstacle->kind == OBSTACLE_PIN_OUT_OF_SERVICE ||
+           obstacle->kind == OBSTACLE_TOO_FEW_MATCH;
 }
 
 static inline bool queue_has_lanes(const struct queue *queue)
@@ -249,9 +277,37 @@ uint64_t pool_share_of(const struct scheduler *scheduler, const struct pool *poo
                        const struct ticket *ticket, size_t resource);
 /* Keeps what a blocked job needs from the jobs after it. */
 void pools_keep(struct scheduler *scheduler, const struct ticket *ticket, const struct fit *fit);
-void pools_place(const struct scheduler *scheduler, const struct request *request, struct buffer *devices);
+/* The job that it is kept for in this pass, or 0. */
+uint64_t pools_device_kept_for(const struct scheduler *scheduler, const struct device *device);
 /* Whether nothing that waits in the queue could start, or would have anything left to keep. */
 bool pools_exhausted_for(const struct scheduler *scheduler, struct queue *queue);
+
+/* selection.c */
+void selections_refresh(struct scheduler *scheduler);
+void selections_clear(struct scheduler *scheduler);
+/* False if any device of the resource will do. `request` is the job's own, or what it would add. */
+bool selection_narrow(struct scheduler *scheduler, const struct job *job, const struct request *request,
+                      struct demand need, struct narrowing *ret_narrowing);
+bool narrowing_contains(const struct narrowing *narrowing, const struct device *device);
+/* Whether the job's conditions let it take this device, and not every other. */
+bool selection_singles_out(struct scheduler *scheduler, const struct job *job, const struct device *device);
+/* That, or it has pinned it. */
+bool job_seeks_device(struct scheduler *scheduler, const struct job *job, const struct device *device);
+
+/* devices.c */
+/* For a request that fits. Appends their ids, each resource's in the machine's order. */
+void devices_choose(struct scheduler *scheduler, const struct job *job, const struct request *request,
+                    struct buffer *devices);
+
+/* images.c */
+void images_count_waiting(struct scheduler *scheduler, const struct request *request, int change);
+void images_count_start(struct scheduler *scheduler, const struct request *request);
+void images_forget_unwanted(struct scheduler *scheduler);
+/* What would be lost by giving it this card; the least is the best. */
+double images_cost(const struct scheduler *scheduler, const struct request *request,
+                   const struct device *device);
+/* The job to start in place of one that fits, which may be that one. `fit` becomes its own. */
+struct ticket *images_substitute(struct scheduler *scheduler, struct ticket *first, struct fit *fit);
 
 /* guarantee.c */
 /* The lowest queue whose guarantee covers the job and names the resource; for JOB_SLOT, any resource. Or
@@ -290,7 +346,7 @@ bool reclaim_plan(struct scheduler *scheduler, const struct ticket *ticket, stru
 /* seniors.c */
 void seniors_count_start(struct scheduler *scheduler);
 void seniors_remove(struct scheduler *scheduler, struct ticket *ticket);
-bool seniors_want_device(const struct scheduler *scheduler, const char *id);
+bool seniors_want_device(struct scheduler *scheduler, const struct device *device);
 
 /* pass.c */
 /* Leaves every lane with its obstacle, and every pool with what is kept, and changes nothing else. */
@@ -305,3 +361,6 @@ struct short_text slot_amount(const struct scheduler *scheduler, size_t resource
 /* For any pool but the machine. */
 void pool_describe_limit(const struct scheduler *scheduler, const struct pool *pool, size_t resource,
                          uint64_t limit, struct buffer *text);
+/* "2 gpu with model=A100" */
+void narrowing_describe(const struct scheduler *scheduler, const struct request *request, struct demand need,
+                        const struct narrowing *narrowing, struct buffer *text);

@@ -76,6 +76,8 @@ void scheduler_free(struct scheduler *scheduler)
         queue_spec_free(queue->own_spec);
         free(queue);
     }
+    selections_clear(scheduler);
+    images_forget_unwanted(scheduler);
     buffer_clear(&scheduler->queues);
     buffer_clear(&scheduler->seniors);
     buffer_clear(&scheduler->kept_devices);

@@ -1,0 +1,122 @@
+#include "intake/cache.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/units.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <time.h>
+
+#define UNUSED_MAX_BYTES ((uint64_t)4 << 30)
+#define UNUSED_MAX_COPIES 1024
+/* For the store and the jobs' logs. */
+#define DISK_RESERVE_BYTES ((uint64_t)64 << 20)
+/* A copy that was asked for this recently may be about to have a job. */
+#define FRESH_SECONDS 60
+
+#define INCOMING_PREFIX "incoming-"
+
+struct copy {
+    char name[SHA256_DIGITS + 1];
+    time_t used;
+    uint64_t size;
+};
+
+bool cache_find(int cache_fd, struct source_facts *facts)
+{
+    flock(cache_fd, LOCK_SH);
+    bool is_found = readlinkat(cache_fd, facts->identity, facts->sha256, SHA256_DIGITS) == SHA256_DIGITS &&
+                    utimensat(cache_fd, facts->sha256, NULL, 0) == 0;
+    flock(cache_fd, LOCK_UN);
+    return is_found;
+}
+
+static int compare_by_use(const void *a, const void *b)
+{
+    return (((const struct copy *)a)->used > ((const struct copy *)b)->used) -
+           (((const struct copy *)a)->used < ((const struct copy *)b)->used);
+}
+
+/* Also clears away links to what has gone, and the halves that were left by a crash. */
+static void list_unused(int cache_fd, const json_t *in_use, struct buffer *copies)
+{
+    auto_closedir DIR *folder = fdopendir(openat(cache_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        const char *name = entry->d_name;
+        struct stat status;
+
+        if (strncmp(name, INCOMING_PREFIX, strlen(INCOMING_PREFIX)) == 0) {
+            if (kill((pid_t)strtol(name + strlen(INCOMING_PREFIX), NULL, 10), 0) < 0)
+                unlinkat(cache_fd, name, 0);
+        } else if (fstatat(cache_fd, name, &status, 0) < 0) {
+            if (errno == ENOENT)
+                unlinkat(cache_fd, name, 0);
+        } else if (strlen(name) == SHA256_DIGITS && !strchr(name, '-') && !json_object_get(in_use, name) &&
+                   status.st_mtime + FRESH_SECONDS < time(NULL)) {
+            struct copy copy = {.used = status.st_mtime, .size = (uint64_t)status.st_size};
+
+            memcpy(copy.name, name, SHA256_DIGITS);
+            buffer_append(copies, &copy, sizeof copy);
+        }
+    }
+}
+
+static uint64_t free_bytes(int fd)
+{
+    struct statvfs disk;
+
+    return fstatvfs(fd, &disk) < 0 || disk.f_blocks == 0 ? UINT64_MAX
+                                                         : (uint64_t)disk.f_bavail * disk.f_frsize;
+}
+
+int cache_make_room(int cache_fd, uint64_t size, const json_t *in_use, struct allot_error *err)
+{
+    auto_buffer struct buffer copies = {0};
+    uint64_t unused_bytes = 0;
+
+    flock(cache_fd, LOCK_EX);
+    list_unused(cache_fd, in_use, &copies);
+    size_t n_unused = copies.size / sizeof(struct copy);
+    if (n_unused > 0)
+        qsort(copies.data, n_unused, sizeof(struct copy), compare_by_use);
+    VECTOR_FOREACH(const struct copy, copy, &copies)
+        unused_bytes += copy->size;
+    VECTOR_FOREACH(const struct copy, copy, &copies) {
+        if (unused_bytes <= UNUSED_MAX_BYTES && n_unused <= UNUSED_MAX_COPIES &&
+            free_bytes(cache_fd) >= size + DISK_RESERVE_BYTES)
+            break;
+        unlinkat(cache_fd, copy->name, 0);
+        unused_bytes -= copy->size;
+        n_unused--;
+    }
+    flock(cache_fd, LOCK_UN);
+
+    if (free_bytes(cache_fd) >= size + DISK_RESERVE_BYTES)
+        return 0;
+    return error_say(err, ENOSPC, "the daemon's disk has no room for a copy of the bitstream, which is %s",
+                     format_memory((size >> 20) + 1).text);
+}
+
+int cache_add(int cache_fd, const json_t *request, struct source_facts *facts, struct allot_error *err)
+{
+    auto_free char *incoming = must_format(INCOMING_PREFIX "%d", getpid());
+    auto_close int fd = openat(cache_fd, incoming, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_set(err, errno, "cannot keep a copy of the bitstream");
+
+    int r = source_read(request, fd, facts, err);
+    flock(cache_fd, LOCK_SH);
+    if (r == 0 &&
+        (fsync(fd) < 0 || renameat(cache_fd, incoming, cache_fd, facts->sha256) < 0 || fsync(cache_fd) < 0))
+        r = error_set(err, errno, "cannot keep a copy of the bitstream");
+    /* Without the link, the file is only read again next time. */
+    if (r < 0 || (symlinkat(facts->sha256, cache_fd, facts->identity) < 0 && errno != EEXIST))
+        unlinkat(cache_fd, incoming, 0);
+    flock(cache_fd, LOCK_UN);
+    return r;
+}
