@@ -5,7 +5,7 @@ import re
 import matrices
 import pytest
 from harness import eventually
-from matrices import CUBE_MESH, ISLANDS, PAIRS, REAL, configure, read_affinities, read_scores
+from matrices import CUBE_MESH, ISLANDS, PAIRS, REAL, best_set, configure, read_affinities, read_scores
 from test_protocol import Connection
 
 MADE_UP = {
@@ -204,3 +204,44 @@ def test_the_numa_setting_overrules_the_matrix(bare):
 def test_a_bad_attribute_is_refused(bare, setting, cause):
     bare.config.write_text(f"{STATIC}    {setting}\n")
     assert re.search(f"config.yaml:5:.*{cause}", check(bare))
+
+
+def test_every_free_set_and_count_gets_the_brute_force_best(leases, matrix):
+    scores, daemon = read_scores(matrix), leases(matrix)
+    held = {}
+
+    # In Gray code's order, one GPU changes hands at each step.
+    for step in range(1 << len(scores)):
+        if (changed := (step & -step).bit_length() - 1) in held:
+            daemon.call("Release", id=held.pop(changed))
+        elif step > 0:
+            held[changed], _ = daemon.take(devices=[f"gpu{changed}"])
+        free = [gpu for gpu in range(len(scores)) if gpu not in held]
+        for count in range(1, len(free) + 1):
+            assert daemon.offer(count) == best_set(scores, free, count), free
+            assert daemon.offer(count, spread=True) == best_set(scores, free, count, spread=True), free
+
+
+def test_one_gpu_comes_from_a_pair_that_is_already_broken(leases):
+    daemon = leases(PAIRS)
+    daemon.take(devices=["gpu2"])
+    assert daemon.take(1)[1] == [3]
+    assert daemon.take(2)[1] == [0, 1]
+
+
+def test_a_small_job_leaves_a_whole_island_whole(leases):
+    daemon = leases(ISLANDS)
+    daemon.take(devices=["gpu5"])
+    assert daemon.take(2)[1] == [4, 6]
+    assert daemon.take(4)[1] == [0, 1, 2, 3]
+
+
+def test_four_pairs_on_a_cube_mesh_all_get_two_nvlinks(leases):
+    daemon = leases(CUBE_MESH)
+    assert [matrices.score(read_scores(CUBE_MESH), daemon.take(2)[1]) for _ in range(4)] == [200] * 4
+
+
+def test_a_job_is_packed_unless_it_asks_to_be_spread(bare):
+    configure(bare, PAIRS).start()
+    for flags, devices in (([], ["gpu0", "gpu1"]), (["--spread"], ["gpu0", "gpu2"])):
+        assert bare.await_state(bare.submit("true", "-g", 2, *flags), "done")["devices"] == devices
