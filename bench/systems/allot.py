@@ -18,7 +18,7 @@ class Allot(System):
         cleanup.callback(self.machine.close)
         with self.cgroup.entered():
             self.machine.start()
-        self.check_confinement(self.machine.nodes)
+        self.check_confinement(self.machine.nodes[:GPUS])
 
     def write_config(self) -> None:
         self.machine.configure(GPUS)
