@@ -84,13 +84,13 @@ static int add_attribute(const struct allot_host *host, struct static_devices *l
 
     while (values[n_values])
         n_values++;
-    if (n_values != 1 && n_values != list->count)
+    if (n_values == 0 || (n_values != 1 && n_values != list->count))
         return host->reject_option(host, name, err,
                                    "%s takes one value, or one for each of the %zu devices, not %zu", name,
                                    list->count, n_values);
 
     for (size_t i = 0; i < list->count; i++) {
-        const char *value = values[n_values == 1 ? 0 : i];
+        const char *value = values[i < n_values ? i : 0];
         struct allot_error cause;
         uint64_t number;
 
