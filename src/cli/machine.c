@@ -18,13 +18,57 @@ static void add_users(json_t *device)
     json_object_set_new(device, "users", users);
 }
 
-static void add_row(struct table *table, const json_t *device)
+static void add_detail(struct buffer *details, const char *label, const json_t *bytes)
+{
+    auto_free char *text = json_dup_bytes(bytes);
+
+    if (text)
+        buffer_printf(details, "%s%s%s", details->size ? "  " : "", label, text);
+}
+
+static void add_details(struct table *table, const json_t *device)
+{
+    const json_t *attributes = json_object_get(device, "attributes"),
+                 *bitstream = json_object_get(device, "bitstream");
+    auto_buffer struct buffer details = {0};
+
+    add_detail(&details, "", json_object_get(device, "reason"));
+    if (details.size == 0) {
+        add_detail(&details, "", json_object_get(attributes, "model"));
+        add_detail(&details, "", json_object_get(attributes, "partition"));
+        add_detail(&details, "holds ", json_object_get(bitstream, "name"));
+        if (json_is_object(bitstream))
+            buffer_printf(&details, " (%.12s)", json_text_at(bitstream, "sha256"));
+        add_detail(&details, "", json_object_get(bitstream, "image"));
+        if (!json_equal(json_object_get(device, "id"), json_object_get(device, "name")))
+            add_detail(&details, "", json_object_get(device, "id"));
+    }
+    table_add(table, "%s", buffer_text(&details));
+}
+
+static void add_readings(struct table *table, const json_t *device)
+{
+    static const char *const formats[][2] = {
+        {"utilization", "%.0f%%"}, {"temperature", "%.0fC"}, {"power", "%.0fW"}};
+    const json_t *readings = json_object_get(device, "readings"),
+                 *used = json_object_get(readings, "memory_used");
+    const char *total = json_text_at(json_object_get(device, "attributes"), "memory");
+
+    table_add(table,
+              !used    ? "-"
+              : *total ? "%.1f/%.1fGi"
+                       : "%.1fGi",
+              json_number_value(used) / 1024, strtod(total, NULL) / 1024);
+    for (size_t i = 0; i < ELEMENTS(formats); i++) {
+        const json_t *reading = json_object_get(readings, formats[i][0]);
+
+        table_add(table, reading ? formats[i][1] : "-", json_number_value(reading));
+    }
+}
+
+static void add_row(struct table *table, const json_t *device, bool with_readings)
 {
     const json_t *job = json_array_get(json_object_get(device, "jobs"), 0);
-    const json_t *model = json_object_get(json_object_get(device, "attributes"), "model");
-    auto_free char *reason = json_dup_bytes(json_object_get(device, "reason")),
-                   *model_name = json_dup_bytes(model);
-    bool has_own_name = !json_equal(json_object_get(device, "id"), json_object_get(device, "name"));
 
     table_add_bytes(table, json_object_get(device, "name"));
     table_add_bytes(table, json_object_get(device, "resource"));
@@ -34,11 +78,9 @@ static void add_row(struct table *table, const json_t *device)
     else
         table_add(table, "-");
     table_add_bytes(table, json_array_get(json_object_get(device, "users"), 0));
-    if (reason)
-        table_add(table, "%s", reason);
-    else
-        table_add(table, "%s%s%s", model_name ?: "", model_name ? "  " : "",
-                  has_own_name ? json_text_at(device, "id") : "");
+    if (with_readings)
+        add_readings(table, device);
+    add_details(table, device);
 }
 
 static int list_devices(struct cli *cli)
@@ -56,10 +98,16 @@ static int list_devices(struct cli *cli)
         return 0;
     }
 
-    struct table table =
-        table_new((const char *[]){"DEVICE", "RESOURCE", "STATE", ">JOB", "USER", "~DETAILS", NULL});
+    bool with_readings = false;
     for (size_t i = 0; i < json_array_size(devices); i++)
-        add_row(&table, json_array_get(devices, i));
+        with_readings |= json_object_size(json_object_get(json_array_get(devices, i), "readings")) > 0;
+
+    struct table table = table_new(
+        with_readings ? (const char *[]){"DEVICE", "RESOURCE", "STATE", ">JOB", "USER", ">MEMORY", ">USE",
+                                         ">TEMP", ">POWER", "~DETAILS", NULL}
+                      : (const char *[]){"DEVICE", "RESOURCE", "STATE", ">JOB", "USER", "~DETAILS", NULL});
+    for (size_t i = 0; i < json_array_size(devices); i++)
+        add_row(&table, json_array_get(devices, i), with_readings);
     table_print(&table);
     fflush(stdout);
     if (json_array_size(devices) == 0)
@@ -74,7 +122,10 @@ const struct command command_devices = {
     list_devices,
     "List the devices, and who holds each",
     "Usage: allot devices [--json]\n\n"
-    "A device is free, busy, releasing (between two jobs), draining, drained or offline.\n",
+    "A device is free, programming, busy, releasing (between two jobs), draining, drained, offline, or "
+    "fenced\n"
+    "(it failed, and waits for 'allot resume'). Readings are from its last health check. --json adds its\n"
+    "attributes and processes.\n",
 };
 
 static int set_drain(struct cli *cli, const char *method, const char *reason)
@@ -122,7 +173,7 @@ static int resume_devices(struct cli *cli)
 const struct command command_resume = {
     "resume",
     resume_devices,
-    "Put drained devices back in service",
+    "Put drained or fenced devices back in service",
     "Usage: allot resume DEVICE...\n\nFor admins. A device that is offline is also looked for again.\n",
 };
 

@@ -17,7 +17,7 @@ static const struct {
     const char *meaning;
 } kinds[] = {
     {ALLOT_LINK_DIRECT, "NV#", "# NVLinks; XGMI# or LINK# for other vendors' direct links"},
-    {ALLOT_LINK_BOARD, "BOARD", "the same board"},
+    {ALLOT_LINK_BOARD, "PSB", "the same board"},
     {ALLOT_LINK_SWITCH, "PIX", "one PCIe switch"},
     {ALLOT_LINK_SWITCHES, "PXB", "several PCIe switches"},
     {ALLOT_LINK_HOST_BRIDGE, "PHB", "a host bridge"},

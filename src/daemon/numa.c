@@ -48,7 +48,7 @@ void numa_load(struct daemon *daemon)
 
     /* Sysfs tells all that is needed, and this component would move us to every CPU in turn. */
     hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
-    hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+    hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
     if (hwloc_topology_load(topology) == 0) {
         hwloc_get_cpubind(topology, usable, HWLOC_CPUBIND_THREAD);
         for (hwloc_obj_t node = NULL;

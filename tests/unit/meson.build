@@ -8,7 +8,7 @@ world = declare_dependency(
   dependencies: [policy, cmocka],
   link_with: static_library('world', 'world.c', dependencies: [policy, cmocka]))
 
-foreach name : ['admission', 'capacity', 'order', 'reclaim', 'waiting']
+foreach name : ['admission', 'capacity', 'images', 'order', 'reclaim', 'selection', 'waiting']
   test(name, executable('test-' + name, name + '.c', dependencies: world))
 endforeach
 

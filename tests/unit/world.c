@@ -3,6 +3,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "ledger/ledger.h"
+#include "model/bitstream.h"
+#include "model/condition.h"
 #include "sched/admission.h"
 #include "sched/explain.h"
 
@@ -152,6 +154,20 @@ struct world_job *job_of(const struct ticket *ticket)
     return (struct world_job *)ticket->job;
 }
 
+void set_attribute(struct world *world, const char *device, const char *name, const char *value)
+{
+    strings_add(&machine_device(&world->machine, device)->attributes, name);
+    strings_add(&machine_device(&world->machine, device)->attributes, value);
+    world->machine.generation++;
+}
+
+void set_bitstream(struct world *world, const char *device, const char *bitstream)
+{
+    machine_device(&world->machine, device)->takes_bitstreams = true;
+    if (bitstream)
+        bitstream_set(&machine_device(&world->machine, device)->bitstream, bitstream, bitstream, "");
+}
+
 uint64_t submit_ask(struct world *world, struct ask ask)
 {
     struct scheduler *scheduler = world_scheduler(world);
@@ -169,16 +185,21 @@ uint64_t submit_ask(struct world *world, struct ask ask)
                             .uid = ask.uid,
                             .priority = ask.priority,
                             .no_borrow = ask.no_borrow,
-                            .time_limit_usec = SECONDS(ask.seconds)};
+                            .time_limit_usec = SECONDS(ask.seconds),
+                            .submitted_usec = world->now_usec,
+                            .wait_timeout_usec = SECONDS(ask.patience_seconds)};
     job->ticket.job = &job->job;
     text_assign(&job->job.queue, job->queue ? queue_spec_label(job->queue) : ask.queue);
     for (size_t i = 0; i < WORLD_RESOURCES; i++)
         request_set_amount(&job->job.request, i, amounts[i]);
     if (ask.pin)
         strings_add(&job->job.request.pins, ask.pin);
+    if (ask.bitstream)
+        bitstream_set(&job->job.request.bitstream, ask.bitstream, ask.bitstream, "");
 
     DL_APPEND(world->jobs, job);
-    if (admission_check_job(scheduler, &job->job, &world->err) < 0 ||
+    if ((ask.with && condition_add_written(&world->machine, ask.with, &job->job.request, &world->err) < 0) ||
+        admission_check_job(scheduler, &job->job, &world->err) < 0 ||
         admission_check_room(scheduler, &job->job, &world->err) < 0) {
         forget(world, job);
         return 0;
@@ -217,6 +238,12 @@ void carry_out(struct world *world, const struct decision *decision)
     ledger_charge(&world->machine, &job->job.request);
     ledger_take(&world->machine, &job->job, &decision->devices);
     scheduler_start(world->scheduler, &job->ticket, &job->job.request, world->now_usec);
+
+    const struct buffer *bitstream = &job->job.request.bitstream;
+    STRINGS_FOREACH(id, &decision->devices)
+        if (bitstream->size > 0)
+            world->n_programmings += buffer_assign(&machine_device(&world->machine, id)->bitstream,
+                                                   bitstream->data, bitstream->size);
 }
 
 void finish(struct world *world, uint64_t id)

@@ -39,6 +39,7 @@ struct world {
     uint64_t now_usec;
     uint64_t last_id;
     uint64_t n_starts;
+    uint64_t n_programmings;
     struct world_job *jobs; /* waiting or running, in order of id */
     struct allot_error err;
 };
@@ -51,6 +52,9 @@ struct ask {
     int priority;
     uint64_t seconds; /* its time limit */
     bool no_borrow;
+    const char *with;      /* a condition */
+    const char *bitstream; /* which stands for its hash too */
+    uint64_t patience_seconds;
 };
 
 #define WORLD_FOREACH_JOB(item, world) for (struct world_job *item = (world)->jobs; item; item = item->next)
@@ -70,6 +74,9 @@ struct queue_spec *add_queue(struct world *world, const char *path, const char *
 void set_shares(struct shares *shares, const char *text);
 void set_grace(struct world *world, uint64_t seconds);
 void set_drained(struct world *world, const char *device, bool drained);
+void set_attribute(struct world *world, const char *device, const char *name, const char *value);
+/* Makes it a card that holds this, or with NULL nothing. Starting a job loads its own. */
+void set_bitstream(struct world *world, const char *device, const char *bitstream);
 
 struct scheduler *world_scheduler(struct world *world);
 struct queue_status queue_status(struct world *world, const char *path);
@@ -96,6 +103,13 @@ void settle(struct world *world, struct buffer *decisions);
     do {                                                                                                     \
         auto_buffer struct buffer text_ = {0};                                                               \
         settle(world, &text_);                                                                               \
+        assert_string_equal(buffer_text(&text_), expected);                                                  \
+    } while (0)
+
+#define assert_holds(world, id, expected)                                                                    \
+    do {                                                                                                     \
+        auto_buffer struct buffer text_ = {0};                                                               \
+        strings_join(&job_with_id(world, id)->job.devices, ",", &text_);                                     \
         assert_string_equal(buffer_text(&text_), expected);                                                  \
     } while (0)
 
