@@ -101,6 +101,9 @@ int nec_discover_script(const struct nec *nec, struct allot_device_sink *sink, s
         output += strlen(BYTE_ORDER_MARK);
 
     auto_free char *copy = must(strdup(output));
+    for (char *end = copy; (end = strchr(end, '\r')); end++)
+        *end = end[1] == '\n' ? ' ' : '\n';
+
     size_t n_cards = 0, number = 1;
     for (char *rest = copy, *line; (line = strsep(&rest, "\n")); number++) {
         char *values[N_KEYS] = {0};

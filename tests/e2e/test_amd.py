@@ -212,6 +212,8 @@ def test_a_card_is_split_with_no_restart(box, shift, platform_name):
     assert box.can_open("--device", f"{A}-p1") == {"card13", "renderD140", "kfd"}
     assert box.can_open("--device", f"{A}-p0") == {"card1", "renderD128", "kfd"}
     assert box.links()[f"{A}-p0"][f"{A}-p1"] == 60
+    assert box.variables("-g", 2, "--with", "partition=dpx")["ROCR_VISIBLE_DEVICES"] == "0,1"
+    assert box.variables("-g", 1)["ALLOT_DEVICES"] == f"{A}-p0"
 
 
 @pytest.mark.root
@@ -231,6 +233,7 @@ def test_direct_links_are_counted_and_decide_the_set(box, cards):
     links = box.links()
     assert (links[A][B], links[B][C], links[C][B]) == (100, 400, 400)
     assert links[A].get(C, 0) < 60
+    assert box.variables("-g", 2)["ALLOT_DEVICES"] == f"{B},{C}"
 
 
 def count_errors(card, ue, block="umc"):

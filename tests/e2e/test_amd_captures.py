@@ -87,6 +87,9 @@ def test_eight_mi210_in_two_hives(box):
         score = links[one].get(other, 0)
         assert score == 100 if i // 4 == j // 4 else score < 60
 
+    box.machine.allot("drain", ids[0])
+    assert box.variables("-g", 4)["ALLOT_DEVICES"] == ",".join(ids[4:])
+
 
 def test_sixty_three_mi300_partitions(box):
     expected = replay(box, "kfd-mi300-cpx-63-partitions", MI300, 8, 63, current_compute_partition="CPX")

@@ -58,6 +58,7 @@ def test_an_advisory_job_is_masked_by_card_with_the_integrated_gpu_last(box, car
         "ZE_AFFINITY_MASK": "1,2",
         "ZE_FLAT_DEVICE_HIERARCHY": "COMPOSITE",
     }
+    assert box.variables("-g", 2, "--with", "integrated=no", **user)["ZE_AFFINITY_MASK"] == "0,1"
     assert box.variables(**user)["ZE_AFFINITY_MASK"] == "9999"
 
 

@@ -97,6 +97,7 @@ CLEAN = (
 VARIANTS = {
     "clean": CLEAN,
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
     "spaces": CLEAN.replace("=", " = ").replace(", ", " ,\t").replace("\n", ", \n\n"),
     "case": CLEAN.replace("busId=0000:b3", "BUSID=0000:B3").replace("ONLINE", "Online"),
     "extras": "Vector Engines\n# id=9\n" + CLEAN.replace("\n", ", cores=8\n").rstrip(),
