@@ -70,13 +70,18 @@ once. _queues.md_, under _share/doc/allot_, has the rules for several queues.
 	shown escaped on a terminal.
 
 *devices* [*--json*]
-	Lists devices and their holders. A device is *free*, *busy*, *releasing*
-	(between two jobs), *draining*, *drained* or *offline*.
+	Lists devices, their holders and their latest readings. A device is *free*,
+	*programming*, *busy*, *releasing* (between two jobs), *draining*,
+	*drained*, *fenced* or *offline*; see _health.md_.
+
+*topology* [*--json*]
+	Draws the NUMA nodes, their devices and the links between those.
 
 *drain* [*--reason* _TEXT_] _DEVICE_...++
 *resume* _DEVICE_...
 	Take devices out of service, letting their jobs finish, and put them back.
-	For admins. A drain follows the device's id across restarts.
+	For admins. A drain follows the device's id across restarts. *resume* also
+	clears a fence.
 
 *queues* [*--json*]
 	Shows the tree of queues, with each one's use against its guarantee.
@@ -91,6 +96,9 @@ once. _queues.md_, under _share/doc/allot_, has the rules for several queues.
 *config import-yarn* _FILE_...
 	Prints the config that matches YARN's settings; see _yarn.md_.
 
+*plugin check* _PLUGIN_ [_KEY_=_VALUE_...]
+	Runs a plugin through its contract, with no daemon; see _plugins.md_.
+
 *info* [*--json*]
 	Shows the daemon's pid, the isolation in force, resources and plugins.
 
@@ -101,7 +109,7 @@ queue's admins may cancel or update it too.
 # OPTIONS
 
 *-g*, *--gpus* _N_
-	Whole GPUs.
+	GPUs: the free ones with the fastest links between them.
 
 *-c*, *--cpus* _N_
 	Vcores. The job is limited to that many CPUs' worth of time. A job that
@@ -117,6 +125,19 @@ queue's admins may cancel or update it too.
 
 *--device* _DEVICE_[,...]
 	These very devices, by id or name. They count towards *--gpus*.
+
+*--model* _NAME_[,...], *--min-memory* _SIZE_, *--mig* _PROFILE_|*any*
+	Only devices of such a model or card type, with this much memory of their
+	own, or that are partitions of this shape.
+
+*--with* _NAME_=_VALUE_[,...]
+	Only devices with this attribute; see _placement.md_.
+
+*--spread*
+	The devices with the slowest links between them.
+
+*--bitstream* _FILE_
+	FPGAs that hold this, programmed first if need be; see _fpga.md_.
 
 *-t*, *--time* _DURATION_
 	TERM after this long, and KILL 10s later. A bare number is seconds; also
@@ -184,10 +205,12 @@ after a power cut.
 A job is given *ALLOT_JOB_ID*, *ALLOT_DEVICES* (ids) and *ALLOT_DEVICE_NODES*
 (paths), both comma-separated, and what its devices' runtime needs, such as
 *CUDA_VISIBLE_DEVICES*. After a preemption, *ALLOT_PREEMPTIONS* has the count.
+*ALLOT_BITSTREAM_SHA256* is the hash of its bitstream, and YARN's
+*REQUESTED_FPGA_IP_ID* names one.
 
 # JSON
 
-*--json* prints the Job, Device, Queue and GetMachine types of
+*--json* prints the Job, Device, Queue, GetTopology and GetMachine types of
 _share/allot/io.allot.varlink_, with *user* or *users* added. A byte that is not
 valid UTF-8 is written as U+0000 and two hex digits.
 

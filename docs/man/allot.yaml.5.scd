@@ -55,6 +55,14 @@ admins: [root, "@adm"]
 *interval*
 	The time between health checks (30s).
 
+*cleanup*, *cleanup-timeout*
+	A command that is run on each device between its holders, and its deadline
+	(10m); see _fpga.md_.
+
+*program-timeout*, *cleanup-keeps-bitstream*
+	For FPGAs: the deadline for programming a card (10m), and whether *cleanup*
+	is known to leave its bitstream in place (false).
+
 # THE STATIC PLUGIN
 
 *resource*
@@ -70,16 +78,25 @@ admins: [root, "@adm"]
 	resource, as in *gpu0*. They are exclusive, with nothing for the kernel to
 	deny.
 
-# THE NVIDIA PLUGIN
+*topology*
+	A saved *nvidia-smi topo -m*, whose row GPU0 is the first device; see
+	_placement.md_.
 
-Finds whole GPUs through NVML, and needs no settings. A GPU's id is its UUID and
-its name is *gpu* and its index.
+*vendor*, *model*, *memory*, *partition*, *numa*
+	Attributes: one value for all devices, or a list with one for each.
 
-*probe-timeout*
-	Seconds after which one GPU that does not answer goes offline alone.
+# THE OTHER PLUGINS
 
-*dev*, *sys*
-	Stand in for _/dev_ and _/sys_.
+Their pages are under _share/doc/allot_. Only *script* needs settings.
+
+|[ *nvidia*
+:[ _nvidia.md_
+|  *amd*, *intel*, *accel*, *nec*
+:  _vendors.md_
+|  *aocl*, *dfl*, *xrt*
+:  _fpga-cards.md_
+|  *script*, and your own
+:  _plugins.md_
 
 # SEE ALSO
 

@@ -45,7 +45,8 @@ their isolation and limits, however it stops, and the next start takes them up.
 
 *XDG_CONFIG_HOME* and *XDG_STATE_HOME* are honoured. The state directory holds
 _allot.db_, and each submitted job's output under _logs/_. Both are kept until
-you remove them; a log may be deleted at any time.
+you remove them; a log may be deleted at any time. _bitstreams/_ has the copies
+that jobs are programmed from.
 
 A machine has a system install if _/etc/allot/config.yaml_, _/var/lib/allot_ or
 _/run/allot_ exists. Without one, *allot*(1) starts a private daemon, which logs

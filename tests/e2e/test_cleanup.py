@@ -10,7 +10,7 @@ NOTE = "echo $ALLOT_DEVICE $ALLOT_JOB_ID >> cleaned"
 
 def serve(machine, command, settings=""):
     machine.config.write_text(
-        f"devices:\n  - plugin: static\n    resource: gpu\n    count: 2\n    cleanup: {command}\n    {settings}\n"
+        f"devices: [{{plugin: static, resource: gpu, count: 2, cleanup: {command}, {settings}}}]"
     )
     (machine.dir / "cleaned").touch()
     return machine.start(cwd="/")

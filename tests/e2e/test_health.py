@@ -85,9 +85,8 @@ def test_a_device_that_appears_is_used_with_no_restart(machine):
 def test_a_job_does_not_wait_for_a_health_check(bare):
     script = "[ ! -e checked ] || { touch stuck; sleep 600; }; touch checked; cat devices.json"
     describe(bare, [{"id": "gpu0", "env": {"CARD": "zero"}}])
-    bare.config.write_text(
-        f"devices: [{{plugin: script, resource: gpu, interval: 10ms, command: [sh, -c, 'cd {bare.dir}; {script}']}}]"
-    )
+    command = f"[sh, -c, 'cd {bare.dir}; {script}']"
+    bare.config.write_text(f"devices: [{{plugin: script, resource: gpu, interval: 10ms, command: {command}}}]")
     bare.start()
     eventually((bare.dir / "stuck").exists)
     assert bare.allot("run", "-g", 1, "--", "printenv", "CARD", timeout=20).stdout == "zero\n"

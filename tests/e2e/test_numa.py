@@ -1,4 +1,4 @@
-"""CPUs near a job's devices. hwloc is told that each of two real CPUs is a node; tests/guest has real nodes."""
+"""CPUs near a job's devices. hwloc is told that each real CPU is a node; tests/guest has real ones."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Each sample in tests/stores is a dump of a store that a release made, with the jobs as that release listed them."""
+"""Each sample in tests/stores is a dump of a release's store, with the jobs as that release listed them."""
 
 import json
 import sqlite3
