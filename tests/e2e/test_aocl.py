@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from fpga_cards import ACL_MAJOR, ONE, PORT_MAJOR, TWO, Bench, capture
-from harness import SYSTEM_PATH, eventually
+from harness import SHARED_DATA, SYSTEM_PATH, eventually
 from sysfs import write
 
 root = pytest.mark.root
@@ -155,6 +155,16 @@ def test_a_bad_setting_is_shown_with_its_line(bench, settings, cause):
     said = bench.machine.run("allotd", "--check", "--config", bench.machine.config, check=1).stderr
     assert "config.yaml:7:" in said
     assert cause in said
+
+
+def test_the_designs_example_config_is_valid(bare):
+    design = SHARED_DATA.parent / "design.md"
+    if not design.exists():
+        pytest.skip("needs ../shared")
+    bare.config.write_text(re.search(r"```yaml\n(.*?)```", design.read_text(), re.DOTALL)[1])
+    (bare.dir / "topo.txt").write_text("\tGPU0\tGPU1\nGPU0\t X \tNV2\nGPU1\tNV2\t X \n")
+
+    bare.run("allotd", "--check", "--config", bare.config)
 
 
 def test_a_script_is_followed_as_its_output_changes(bench):
@@ -329,3 +339,26 @@ def test_the_tool_is_not_run_unasked_on_a_machine_with_no_card(bench):
 
     assert bench.calls() == []
     assert not re.search("aocl|dfl|xrt", machine.log.read_text())
+
+
+def test_a_job_starts_on_cards_that_hold_its_bitstream(bench):
+    machine = bench.start("aocl", cards=listed(0, 10), tool=bench.install("aocl", "my-aocl"))
+    content = bytes(range(256))
+    flags = bench.bitstream("matmul.aocx", content)
+
+    for _ in range(2):
+        machine.allot("run", *TWO, *flags, "--", "sh", "-c", "cmp matmul.aocx acl0.holds && cmp *.holds")
+    assert sorted(call[:3] for call in bench.calls()) == [
+        ["aocl", "program", "acl0"],
+        ["aocl", "program", "acl10"],
+    ]
+
+
+def test_a_failed_programming_leaves_no_stale_record(bench):
+    machine = bench.start("aocl", cards=listed(0))
+    good, bad = bench.bitstream("good.aocx", b"good"), bench.bitstream("bad.aocx", b"corrupt")
+    machine.allot("run", *ONE, *good, "--", "true")
+
+    assert "Program failed" in machine.refusal("run", *ONE, *bad, "--", "echo", "ran")
+    (machine.dir / "acl0.holds").unlink()
+    assert machine.allot("run", *ONE, *good, "--", "cat", "acl0.holds").stdout == "good"

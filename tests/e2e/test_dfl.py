@@ -4,7 +4,7 @@ import struct
 from uuid import UUID
 
 import pytest
-from fpga_cards import FFT, ONE, Bench
+from fpga_cards import FFT, INTERFACE, MATMUL, ONE, OTHER_INTERFACE, TWO, Bench, gbs
 from harness import eventually
 from sysfs import write
 
@@ -28,6 +28,28 @@ def regions(bench):
 
 def signed(logic):
     return struct.pack("<II", 0xB6EAFD19, len(logic)).ljust(1024, b"\0") + logic
+
+
+def test_each_port_is_a_device_known_by_its_address(bench, regions):
+    bench.add_dfl("0000:d8:00.0", 2, device=0xBCCE, subsystem_device="0x1771", numa_node=1)
+    write(regions[0] / "dfl-port.1", afu_id=UUID(MATMUL).hex)
+    write(regions[0] / "dfl-fme.1/hwmon/hwmon3", temp1_input=59000)
+    write(regions[0] / "dfl-fme.1/hwmon/hwmon4", power1_input=32500000)
+    devices = bench.start("dfl").devices()
+
+    assert list(devices) == [FIRST, SECOND, "dfl-0000:d8:00.0"]
+    assert (devices[FIRST]["resource"], devices[FIRST]["nodes"]) == ("fpga", [f"{bench.dev}/dfl-port.1"])
+    assert devices[FIRST]["attributes"] == {
+        "vendor": "intel",
+        "model": "Intel PAC Arria 10 GX",
+        "pci": "0000:3b:00.0",
+        "interface": INTERFACE,
+        "image": MATMUL,
+    }
+    assert devices[FIRST]["readings"] == {"temperature": 59, "power": 32.5}
+    assert "image" not in devices[SECOND]["attributes"]
+    assert devices["dfl-0000:d8:00.0"]["attributes"].items() >= {"model": "Intel N6001", "numa": "1"}.items()
+    assert bench.variables(*TWO, "--model", "Arria")["ALLOT_FPGA_ADDRESSES"] == "0000:3b:00.0,0000:af:00.0"
 
 
 @root
@@ -93,6 +115,15 @@ def test_a_passing_fault_lasts_as_long_as_its_cause(bench, regions, folder, name
     bench.await_device(FIRST, "free")
 
 
+def test_an_afu_id_that_cannot_be_read_is_no_fault(bench, regions):
+    """The kernel refuses the read while the port is being programmed."""
+    (regions[0] / "dfl-port.1/afu_id").unlink()
+    (regions[0] / "dfl-port.1/afu_id").mkdir()
+
+    card = bench.start("dfl").devices()[FIRST]
+    assert (card["state"], card["attributes"].get("image")) == ("free", None)
+
+
 def test_a_workloads_errors_cost_no_card_and_are_cleared_after_it(bench, regions):
     machine = bench.start("dfl", interval="50ms")
     machine.hold("job", "--device", FIRST)
@@ -106,3 +137,67 @@ def test_a_workloads_errors_cost_no_card_and_are_cleared_after_it(bench, regions
     # The kernel clears them when their value is written back.
     eventually(lambda: errors.stat().st_mtime_ns > written)
     assert errors.read_text() == "0x1000\n"
+
+
+def test_a_card_is_programmed_once_and_again_if_it_was_reloaded_meanwhile(bench, regions):
+    machine = bench.start("dfl")
+    port = regions[0] / "dfl-port.1"
+    command = ("run", "--device", FIRST, *bench.bitstream("a.gbs", gbs()), "--", "cat", port / "afu_id")
+
+    for _ in range(2):
+        assert machine.allot(*command).stdout.strip() == UUID(MATMUL).hex
+    assert [call[:2] for call in bench.calls()] == [["fpgaconf", "0000:3b:00.0"]]
+
+    write(port, afu_id=UUID(FFT).hex)
+    assert machine.allot(*command).stdout.strip() == UUID(MATMUL).hex
+    assert len(bench.calls()) == 2
+
+
+def test_a_port_with_no_afu_id_can_still_be_programmed(bench, regions):
+    """Open FPGA Stack cards show it only through their workload's function."""
+    (regions[0] / "dfl-port.1/afu_id").unlink()
+    machine = bench.start("dfl")
+
+    machine.allot("run", "--device", FIRST, *bench.bitstream("a.gbs", gbs()), "--", "true")
+    assert len(bench.calls()) == 1
+
+
+def test_a_bitstream_goes_only_to_a_card_that_it_fits(bench, regions):
+    bench.add_dfl("0000:1a:00.1", 2, has_fme=False)
+    bench.add_dfl("0000:d8:00.0", 3, interface=OTHER_INTERFACE)
+    machine = bench.start("dfl", tool=bench.install("fpgaconf", "other-name"))
+    flags = bench.bitstream("a.gbs", gbs(interface=OTHER_INTERFACE.upper(), logic=signed(b"\xff" * 128)))
+
+    assert bench.variables(*ONE, *flags)["ALLOT_DEVICES"] == "dfl-0000:d8:00.0"
+    assert OTHER_INTERFACE in machine.refusal("submit", *TWO, *flags, "--", "true")
+
+
+def test_a_file_that_cannot_work_is_refused_at_submission(bench, regions):
+    machine = bench.start("dfl")
+    causes = {
+        gbs(interface=OTHER_INTERFACE): OTHER_INTERFACE,
+        gbs()[:10]: "truncated",
+        gbs()[:18]: "truncated",
+        gbs()[:100]: "truncated",
+        gbs(logic=b""): "truncated",
+        gbs(logic=signed(b"\xff" * 4096))[:-1]: "truncated",
+        gbs()[:16] + b"\xff" * 4096: "damaged",
+        gbs(metadata=b"[" * 60000): "not JSON",
+        gbs(metadata=b'{"afu-image": 7}'): "interface-uuid",
+        gbs(interface=INTERFACE * 40): "interface-uuid",
+        gbs(image="\x1b[2J"): "accelerator-type-uuid",
+        b"some other kind of file": "not a .gbs",
+    }
+
+    for number, (content, cause) in enumerate(causes.items()):
+        flags = bench.bitstream(f"{number}.gbs", content)
+        assert cause in machine.refusal("submit", *ONE, *flags, "--", "true")
+    assert bench.calls() == []
+
+
+def test_a_bitstream_that_the_card_rejects_costs_only_its_job(bench, regions):
+    machine = bench.start("dfl")
+    flags = bench.bitstream("a.gbs", gbs(logic=b"corrupt logic"))
+
+    assert "PR CRC error detected" in machine.refusal("run", *ONE, *flags, "--", "echo", "ran")
+    machine.allot("run", *TWO, *bench.bitstream("b.gbs", gbs()), "--", "true")

@@ -1,5 +1,7 @@
 """The xrt plugin, on a stand-in sysfs and with a stand-in xrt-smi."""
 
+import re
+
 import pytest
 from fpga_cards import (
     FFT,
@@ -8,10 +10,13 @@ from fpga_cards import (
     MONITOR_MAJOR,
     ONE,
     OTHER_INTERFACE,
+    TWO,
     U280_SHELL,
     Bench,
+    capture,
+    xclbin,
 )
-from harness import eventually
+from harness import SYSTEM_PATH, eventually
 from sysfs import write
 
 root = pytest.mark.root
@@ -49,6 +54,22 @@ def test_a_card_is_described_from_sysfs_alone(bench, cards):
     assert devices[FIRST]["readings"] == {"temperature": 41, "power": 27.5}
     assert bench.variables("--device", SECOND)["ALLOT_FPGA_ADDRESSES"] == "0000:af:00.1"
     assert bench.calls() == []
+
+
+def test_the_captured_machines_cards_are_found_and_asked_for_by_type(bench):
+    text = capture("xbutil-examine-2021.1-u30-4dev.txt") + capture("xbutil-examine-2023.1-u280.txt")
+    for number, (address, shell) in enumerate(re.findall(r"\[(\S+)\] +: +(\S+)", text)):
+        bench.add_alveo(address, number, shell)
+    devices = bench.start("xrt").devices()
+
+    assert [(name[9:11], each["attributes"]["board"]) for name, each in devices.items()] == [
+        ("21", "u30"),
+        ("22", "u30"),
+        ("82", "u280"),
+        ("e2", "u30"),
+        ("e3", "u30"),
+    ]
+    assert bench.variables(*ONE, "--model", "u280")["ALLOT_DEVICES"] == "xrt-0000:82:00.1"
 
 
 @pytest.mark.parametrize(
@@ -128,3 +149,78 @@ def test_a_reset_of_one_card_leaves_the_others_alone(bench, cards):
     machine.let_go("job")
     machine.allot("wait", job)
     assert machine.allot("logs", job).stdout == "renderD129\n"
+
+
+def test_a_card_is_programmed_once_and_again_if_a_job_loaded_its_own(bench, cards):
+    machine = bench.start("xrt")
+    holds = cards[1] / "xclbinuuid"
+    command = ("run", "--device", SECOND, *bench.bitstream("a.xclbin", xclbin()), "--", "cat", holds)
+
+    for _ in range(2):
+        assert machine.allot(*command).stdout.strip() == MATMUL
+    assert [call[:5] for call in bench.calls()] == [
+        ["xrt-smi", "program", "--device", "0000:af:00.1", "--user"]
+    ]
+
+    write(cards[1], xclbinuuid=f"0 {FFT}")
+    assert machine.allot(*command).stdout.strip() == MATMUL
+    assert len(bench.calls()) == 2
+
+
+@pytest.mark.parametrize("place", ["path", "installation", "setting"])
+def test_xbutil_serves_where_there_is_no_xrt_smi(bench, place):
+    bench.add_alveo("0000:3b:00.1", 0)
+    tool = bench.install("xrt-smi", "xbutil")
+    if place != "path":
+        folder = bench.machine.dir if place == "installation" else "/no/such"
+        bench.machine.daemon_env = {"PATH": SYSTEM_PATH, "XILINX_XRT": str(folder)}
+    machine = bench.start("xrt", **({"tool": tool} if place == "setting" else {}))
+
+    machine.allot("run", *ONE, *bench.bitstream("a.xclbin", xclbin()), "--", "true")
+    assert [call[0] for call in bench.calls()] == ["xbutil"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"interface": OTHER_INTERFACE},
+        {"interface": None, "platform": b"xilinx_u200_gen3x16_xdma_2_202110_1"},
+        {"rom_timestamp": 1561465320, "platform": b"xilinx_u200_xdma_201830_2"},
+    ],
+)
+def test_a_bitstream_goes_only_to_a_card_that_it_fits(bench, cards, fields):
+    bench.add_alveo("0000:d8:00.1", 2, "xilinx_u200_gen3x16_xdma_base_2", OTHER_INTERFACE)
+    bench.start("xrt")
+    flags = bench.bitstream("a.xclbin", xclbin(**fields))
+
+    assert bench.variables(*ONE, *flags)["ALLOT_DEVICES"] == "xrt-0000:d8:00.1"
+
+
+def test_a_file_that_cannot_work_is_refused_at_submission(bench, cards):
+    machine = bench.start("xrt")
+    causes = {
+        xclbin(interface=OTHER_INTERFACE): OTHER_INTERFACE,
+        xclbin(interface=None, platform=b"xilinx_u50_" + b"x" * 53): "u50",
+        xclbin()[:5]: "truncated",
+        xclbin()[:400]: "truncated",
+        xclbin()[:-1]: "truncated",
+        xclbin(length=2**64 - 1): "truncated",
+        xclbin(length=0): "damaged",
+        xclbin(sections=2**32 - 1): "damaged",
+        xclbin(image=None): "no UUID",
+        xclbin(mode=4): "emulation",
+        b"some other kind of file": "not an xclbin",
+    }
+
+    for number, (content, cause) in enumerate(causes.items()):
+        flags = bench.bitstream(f"{number}.xclbin", content)
+        assert cause in machine.refusal("submit", *ONE, *flags, "--", "true")
+    assert bench.calls() == []
+
+
+def test_a_bitstream_that_the_card_rejects_costs_only_its_job(bench, cards):
+    machine = bench.start("xrt")
+    flags = bench.bitstream("a.xclbin", xclbin(logic=b"corrupt"))
+
+    assert "failed to load xclbin" in machine.refusal("run", *ONE, *flags, "--", "echo", "ran")
+    machine.allot("run", *TWO, *bench.bitstream("b.xclbin", xclbin()), "--", "true")
