@@ -182,8 +182,11 @@ static int aocl_program(void *state, const struct allot_grant *card, const char 
 {
     const struct fpga_driver *driver = &((const struct aocl *)state)->driver;
     const char *argv[] = {driver->tool, "program", card->ids[0], path, NULL};
+    int lock_fd = survey_hold_off();
+    int r = driver->host->run(driver->host, argv, NULL, NULL, err);
 
-    return driver->host->run(driver->host, argv, NULL, NULL, err);
+    close_fd(&lock_fd);
+    return r;
 }
 
 const struct allot_plugin allot_plugin = {

@@ -2,8 +2,11 @@
 
 #include "aocl/diagnose.h"
 #include "aocl/nodes.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
 
-#include <stdio.h>
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/param.h>
 
 #define PAUSE_MAX_CHECKS 16
@@ -12,6 +15,24 @@ void survey_done(struct survey *survey)
 {
     buffer_clear(&survey->cards);
     buffer_clear(&survey->nodes);
+}
+
+/* A plugin has no file of its own. This folder of the daemon's is one that all its plugin processes can open,
+ * and that no other user can. */
+static int open_lock(void)
+{
+    auto_free char *path = must_format("/proc/%d/fd", getppid());
+
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+int survey_hold_off(void)
+{
+    int lock_fd = open_lock();
+
+    if (lock_fd >= 0)
+        flock(lock_fd, LOCK_SH);
+    return lock_fd;
 }
 
 /* Returns whether it passed. */
@@ -70,9 +91,12 @@ int survey_check(struct survey *survey, const struct fpga_driver *driver, bool i
     if (!is_listed && nodes.size == 0)
         return error_say(err, ENODEV, "%s has no node of an aocl card", driver->roots.dev);
 
+    auto_close int lock_fd = open_lock();
+    bool is_programming = lock_fd >= 0 && flock(lock_fd, LOCK_EX | LOCK_NB) < 0;
     bool is_stale = !buffer_equal(&survey->nodes, nodes.data, nodes.size);
     bool is_due = is_stale || (survey->is_in_doubt && ++survey->checks_waited >= survey->pause_checks);
-    if (!survey->has_run || (is_due && !is_held && !nodes_are_open(&driver->roots, NULL))) {
+    if (!survey->has_run ||
+        (is_due && !is_held && !is_programming && !nodes_are_open(&driver->roots, NULL))) {
         buffer_assign(&survey->nodes, nodes.data, nodes.size);
         run_diagnose(survey, driver);
         is_stale = false;

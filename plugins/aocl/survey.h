@@ -24,3 +24,7 @@ struct survey {
 int survey_check(struct survey *survey, const struct fpga_driver *driver, bool is_held, struct buffer *cards,
                  struct allot_error *err);
 void survey_done(struct survey *survey);
+
+/* For programming, which has a process of its own: waits for a running `aocl diagnose` to end, and holds off
+ * the next until the descriptor is closed. That may be -1. */
+int survey_hold_off(void);

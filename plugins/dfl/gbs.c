@@ -50,7 +50,7 @@ static int check_logic(const struct bitstream_file *file, uint64_t offset, struc
     return r;
 }
 
-int gbs_inspect(void *state, const char *path, struct allot_bitstream *ret_bitstream, struct allot_error *err)
+int gbs_inspect(const char *path, struct allot_bitstream *ret_bitstream, struct allot_error *err)
 {
     auto_bitstream_file struct bitstream_file file = {-1};
     struct allot_bitstream bitstream = {ret_bitstream->size};

@@ -2,5 +2,4 @@
 
 #include <allot/plugin.h>
 
-int gbs_inspect(void *state, const char *path, struct allot_bitstream *ret_bitstream,
-                struct allot_error *err);
+int gbs_inspect(const char *path, struct allot_bitstream *ret_bitstream, struct allot_error *err);

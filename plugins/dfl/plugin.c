@@ -64,6 +64,22 @@ static int dfl_released(void *state, const struct allot_grant *grant, struct all
     return 0;
 }
 
+static int dfl_inspect(void *state, const char *path, struct allot_bitstream *ret_bitstream,
+                       struct allot_error *err)
+{
+    const struct fpga_driver *driver = state;
+    auto_ports struct buffer ports = {0};
+    int r = gbs_inspect(path, ret_bitstream, err);
+    if (r < 0)
+        return r;
+
+    /* An image is a promise of what the card will read back. */
+    ports_find(&driver->roots, &ports);
+    if (!ports_tell_images(&ports, ret_bitstream->value))
+        ret_bitstream->image[0] = '\0';
+    return 0;
+}
+
 static int dfl_program(void *state, const struct allot_grant *card, const char *path, struct allot_error *err)
 {
     const struct fpga_driver *driver = state;
@@ -106,7 +122,7 @@ const struct allot_plugin allot_plugin = {
     .close = dfl_close,
     .flags = ALLOT_PLUGIN_DISCOVERS_APART,
     .bitstream_suffix = ".gbs",
-    .inspect = gbs_inspect,
+    .inspect = dfl_inspect,
     .program = dfl_program,
     .read_image = dfl_read_image,
 };

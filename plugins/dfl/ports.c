@@ -99,8 +99,10 @@ int port_read_image(const struct port *port, char *ret_image, struct allot_error
     auto_buffer struct buffer text = {0};
 
     int r = file_read(AT_FDCWD, path, 4096, &text);
-    if (r == -ENOENT)
-        return error_say(err, EOPNOTSUPP, "%s does not tell what it holds", port->id);
+    if (r == -ENOENT && access(port->folder, F_OK) == 0) {
+        *ret_image = '\0';
+        return 0;
+    }
     if (r < 0)
         return error_set(err, r, "cannot read %s", path);
     if (!text.data || !uuid_from_text(trim(text.data, "\n"), ret_image))
@@ -152,6 +154,28 @@ static char *read_below(const char *folder, const char *pattern)
     return path ? sysfs_text("%s", path) : NULL;
 }
 
+/* Empty if it has none. */
+static void read_interface(const struct port *port, char ret_interface[UUID_TEXT_SIZE])
+{
+    auto_free char *compat_id = read_below(port->fme, "dfl-fme-region.*/fpga_region/region*/compat_id");
+
+    if (!uuid_from_text(compat_id, ret_interface))
+        *ret_interface = '\0';
+}
+
+bool ports_tell_images(const struct buffer *ports, const char *interface)
+{
+    VECTOR_FOREACH(const struct port, port, ports) {
+        auto_free char *afu_id = sysfs_resolve("%s/afu_id", port->folder);
+        char its_interface[UUID_TEXT_SIZE];
+
+        read_interface(port, its_interface);
+        if (!afu_id && strcmp(its_interface, interface) == 0)
+            return false;
+    }
+    return true;
+}
+
 static void add_sensor(struct report *report, const char *fme, const char *pattern, const char *name,
                        double per_unit)
 {
@@ -197,9 +221,8 @@ void port_report(const struct port *port, const struct roots *roots, struct allo
     if (is_pci && port->slot == 0)
         report_vfio_nodes(&report, roots, port->function);
 
-    char interface[UUID_TEXT_SIZE] = "", image[UUID_TEXT_SIZE];
-    auto_free char *compat_id = read_below(port->fme, "dfl-fme-region.*/fpga_region/region*/compat_id");
-    uuid_from_text(compat_id, interface);
+    char interface[UUID_TEXT_SIZE], image[UUID_TEXT_SIZE];
+    read_interface(port, interface);
     report_attribute(&report, "interface", "%s", interface);
     /* fpgaconf names a card by its PCI address, and always loads its first slot. */
     if (!*interface || !is_pci || port->slot > 0)

@@ -22,8 +22,10 @@ const struct port *ports_get(const struct buffer *ports, const char *id);
 
 void port_report(const struct port *port, const struct roots *roots, struct allot_device_sink *sink);
 
-/* Writes a UUID, or nothing for a blank port. -EBUSY while the port is held in reset, and -EOPNOTSUPP if it
- * is of a kind that never tells. */
+/* False if a port with this interface has no afu_id, as on some Open FPGA Stack cards. */
+bool ports_tell_images(const struct buffer *ports, const char *interface);
+
+/* Writes a UUID, or nothing for a port that is blank or never tells. -EBUSY while it is held in reset. */
 int port_read_image(const struct port *port, char *ret_image, struct allot_error *err);
 
 void port_clear_errors(const struct port *port);

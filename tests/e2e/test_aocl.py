@@ -286,6 +286,22 @@ def test_a_failed_card_is_examined_again_only_when_no_card_is_held(bench):
 
 
 @root
+def test_diagnose_is_not_run_while_a_card_is_being_programmed(bench):
+    add_boards(bench, 0, 1)
+    will_diagnose(bench, section(0), section(1, "Uninitialized"))
+    let_checks_pass = start_with_clock(bench)
+    bench.await_device("acl0", "free")
+    (bench.machine.dir / "slow").touch()
+    job = bench.machine.submit("true", *ONE, *bench.bitstream("a.aocx", b"logic"))
+    eventually(lambda: bench.calls("aocl program"))
+
+    let_checks_pass(20)
+    assert bench.calls("aocl")[-1][1] == "program"
+    (bench.machine.dir / "slow").unlink()
+    bench.machine.allot("wait", job)
+
+
+@root
 def test_a_restart_under_a_job_does_not_lose_its_card(bench):
     nodes = add_boards(bench, 0, 1)
     will_diagnose(bench, section(0), section(1))

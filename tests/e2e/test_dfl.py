@@ -157,8 +157,10 @@ def test_a_port_with_no_afu_id_can_still_be_programmed(bench, regions):
     """Open FPGA Stack cards show it only through their workload's function."""
     (regions[0] / "dfl-port.1/afu_id").unlink()
     machine = bench.start("dfl")
+    flags = bench.bitstream("a.gbs", gbs())
 
-    machine.allot("run", "--device", FIRST, *bench.bitstream("a.gbs", gbs()), "--", "true")
+    for _ in range(2):
+        machine.allot("run", "--device", FIRST, *flags, "--", "true")
     assert len(bench.calls()) == 1
 
 

@@ -14,6 +14,7 @@ from fpga_cards import (
     U280_SHELL,
     Bench,
     capture,
+    gbs,
     xclbin,
 )
 from harness import SYSTEM_PATH, eventually
@@ -224,3 +225,20 @@ def test_a_bitstream_that_the_card_rejects_costs_only_its_job(bench, cards):
 
     assert "failed to load xclbin" in machine.refusal("run", *ONE, *flags, "--", "echo", "ran")
     machine.allot("run", *TWO, *bench.bitstream("b.xclbin", xclbin()), "--", "true")
+
+
+def test_on_a_machine_of_three_kinds_each_file_finds_its_own(bench, cards):
+    bench.add_dfl("0000:d8:00.0", 0)
+    bench.install("fpgaconf")
+    bench.install("aocl")
+    bench.configure("dfl", "xrt")
+    config = bench.machine.config
+    listed = "devices:\n  - {plugin: aocl, dev: dev, cards: acl0/120:50}\n"
+    config.write_text(config.read_text().replace("devices:\n", listed))
+    machine = bench.machine.start()
+    eventually(lambda: len(machine.devices()) == 4)
+
+    for content, card in ((xclbin(), FIRST), (gbs(), "dfl-0000:d8:00.0"), (b"opaque", "acl0")):
+        flags = bench.bitstream(f"for-{card}", content)
+        assert bench.variables(*ONE, *flags)["ALLOT_DEVICES"] == card
+    assert "truncated" in machine.refusal("run", *ONE, *bench.bitstream("cut", xclbin()[:-1]), "--", "true")
