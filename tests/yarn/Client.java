@@ -38,13 +38,14 @@ public class Client {
         final double submitted = now();
         final ApplicationId id;
         final Map<String, Map<String, Object>> containers = new ConcurrentSkipListMap<>();
-        volatile String failure;
+        volatile String failure = "";
 
         Master(JsonNode order) throws Exception {
             this.order = order;
             var application = YARN.createApplication().getApplicationSubmissionContext();
             application.setUnmanagedAM(true);
-            application.setAMContainerSpec(ContainerLaunchContext.newInstance(null, null, null, null, null, null));
+            application.setAMContainerSpec(
+                    ContainerLaunchContext.newInstance(null, null, null, null, null, null));
             id = YARN.submitApplication(application);
             setDaemon(true);
         }
@@ -53,7 +54,8 @@ public class Client {
         public void run() {
             try {
                 var attempt = ApplicationAttemptId.newInstance(id, 1);
-                while (YARN.getApplicationReport(id).getYarnApplicationState() != YarnApplicationState.ACCEPTED
+                while (YARN.getApplicationReport(id).getYarnApplicationState()
+                                != YarnApplicationState.ACCEPTED
                         || YARN.getApplicationAttemptReport(attempt).getYarnApplicationAttemptState()
                                 != YarnApplicationAttemptState.LAUNCHED)
                     Thread.sleep(POLL_MSEC);
@@ -121,11 +123,11 @@ public class Client {
             order.get("env").fields().forEachRemaining(
                     variable -> environment.put(variable.getKey(), variable.getValue().asText()));
             Map<String, LocalResource> files = new HashMap<>();
+            var visibility = LocalResourceVisibility.valueOf(order.get("visibility").asText());
             for (JsonNode path : order.get("files")) {
                 var file = new File(path.asText());
                 files.put(file.getName(), LocalResource.newInstance(URL.fromURI(file.toURI()),
-                        LocalResourceType.FILE, LocalResourceVisibility.APPLICATION, file.length(),
-                        file.lastModified()));
+                        LocalResourceType.FILE, visibility, file.length(), file.lastModified()));
             }
             return ContainerLaunchContext.newInstance(
                     files, environment, List.of(order.get("command").asText()), null, null, null);
@@ -134,8 +136,8 @@ public class Client {
         Map<String, Object> status() {
             // Read first, so that an application shown as over has all its containers' ends.
             boolean isOver = !isAlive();
-            return Map.of("submitted", submitted, "is_over", isOver, "failure", failure == null ? "" : failure,
-                    "containers", containers);
+            return Map.of("submitted", submitted, "is_over", isOver, "failure", failure, "containers",
+                    containers);
         }
     }
 

@@ -171,8 +171,8 @@ class Application:
         self.id = cluster.ask("submit", **order)
 
     def status(self):
-        """`submitted` is the date in seconds. `containers` has, by id, each one's NodeManager's `port`, and in
-        the end its `exit_code` and `diagnostics`."""
+        """`submitted` is the date in seconds. `containers` has, by id, each one's NodeManager's `port`, and
+        in the end its `exit_code` and `diagnostics`."""
         status = self.cluster.ask("status", application=self.id)
         assert not status["failure"], status["failure"]
         return status
@@ -251,13 +251,13 @@ class Cluster:
         """What each NodeManager offers, by its port."""
         return {int(port): amounts for port, amounts in self.ask("nodes").items()}
 
-    def submit(self, script, resources=None, count=1, env=None, files=()):
+    def submit(self, script, resources=None, count=1, env=None, files=(), visibility="APPLICATION"):
         """Runs `script` in `count` containers, with `files` localized into each one's directory."""
         # YARN pastes the command between double quotes, where a shell would expand it once too often.
         quoted = "".join(f"\\{c}" if c in '\\"$`' else c for c in f"exec sh -c {shlex.quote(script)}")
         resources = {"memory-mb": 64, "vcores": 1} | (resources or {})
-        order = {"command": quoted, "resources": resources, "count": count, "env": env or {}, "files": files}
-        return Application(self, order)
+        order = {"command": quoted, "resources": resources, "count": count, "env": env or {}}
+        return Application(self, order | {"files": files, "visibility": visibility})
 
     def close(self):
         """Ends all that descends from the JVMs. A container that allotd started is allotd's to end."""

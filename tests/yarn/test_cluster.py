@@ -49,7 +49,9 @@ def test_it_listens_only_on_loopback(cluster):
 
 
 def test_containers_go_where_their_resources_are(cluster):
-    script = f"""echo "$(id -u) $WORD" '$x' > {cluster.dir}/$CONTAINER_ID; {until_exists(cluster.dir / "go")}"""
+    script = (
+        f"""echo "$(id -u) $WORD" '$x' > {cluster.dir}/$CONTAINER_ID; {until_exists(cluster.dir / "go")}"""
+    )
     application = cluster.submit(script, {GPU: 1}, count=2, env={"WORD": "hello"})
     assert {placed["port"] for placed in application.placed().values()} == {n.port for n in cluster.nodes}
     (cluster.dir / "go").touch()
