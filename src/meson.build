@@ -36,7 +36,7 @@ config = declare_dependency(
   dependencies: [model, yaml],
   link_with: static_library('config',
     'config/accounts.c', 'config/config.c', 'config/document.c', 'config/mappings.c', 'config/queues.c',
-    'config/shares.c', 'config/validate.c',
+    'config/pools.c', 'config/shares.c', 'config/validate.c', 'config/yarn.c',
     dependencies: [model, yaml]))
 
 subdir('import')
@@ -120,6 +120,7 @@ executable('allotd',
   'daemon/methods_submit.c', 'daemon/methods_update.c', 'daemon/parameters.c', 'daemon/peer.c',
   'daemon/bitstreams.c', 'daemon/blame.c', 'daemon/chores.c', 'daemon/intake.c', 'daemon/programming.c', 'daemon/hotplug.c', 'daemon/merge.c', 'daemon/numa.c',
   'daemon/recovery.c', 'daemon/server.c', 'daemon/service.c', 'daemon/shims.c', 'daemon/supervise.c',
+  'daemon/delegation.c', 'daemon/methods_yarn.c', 'daemon/pools.c',
   'daemon/methods_queues.c', 'daemon/preempt.c', 'daemon/queues.c', 'daemon/turn.c', 'daemon/views.c',
   c_args: ['-DINTERFACE_FILE="@0@"'.format(meson.current_source_dir() / 'protocol/io.allot.varlink'),
            '-DINTERFACE_HASH=' + interface_hash],

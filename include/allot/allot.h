@@ -57,10 +57,11 @@ struct allot_request {
     const char *conditions;     /* what the devices must be: "model=A100|H100,memory>=40Gi" */
     const char *bitstream;      /* a file that its FPGAs must hold */
     int spread;                 /* non-zero: the devices with the weakest links between them */
+    const char *name;           /* up to 128 bytes, for listings */
 };
 
 /* clang-format off */
-#define ALLOT_REQUEST_INIT {sizeof(struct allot_request), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define ALLOT_REQUEST_INIT {sizeof(struct allot_request), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* A job at one moment. The library allocates it and may add members; free it with allot_job_free. */

@@ -13,6 +13,8 @@
 #define SHIM_PROGRAM "libexec/allot/allot-shim"
 #define PLUGIN_HOST_PROGRAM "libexec/allot/allot-plugin-host"
 #define INTAKE_PROGRAM "libexec/allot/allot-intake"
+#define YARN_AGENT_PROGRAM "libexec/allot/allot-yarn-agent"
+#define YARN_CLIENT_PROGRAM "libexec/allot/allot-yarn"
 #define PLUGIN_DIRECTORY "libexec/allot/plugins"
 
 /* What allotd exits with when another daemon already has its state. */

@@ -79,7 +79,10 @@ static void add_row(struct table *table, const json_t *job, const json_t *device
 {
     table_add(table, "%" PRIu64, json_number_at(job, "id"));
     table_add(table, "%s", user_name(json_number_at(job, "uid")));
-    table_add_bytes(table, json_object_get(job, "queue"));
+    if (json_object_get(job, "pool"))
+        table_add(table, "pool %s", json_text_at(job, "pool"));
+    else
+        table_add_bytes(table, json_object_get(job, "queue"));
     if (strcmp(json_text_at(job, "state"), "failed") == 0)
         table_add(table, "failed (%" PRIu64 ")", json_number_at(job, "exit_code"));
     else
@@ -87,7 +90,10 @@ static void add_row(struct table *table, const json_t *job, const json_t *device
     add_resources(table, job);
     add_list(table, json_object_get(job, "devices"), device_names);
     table_add(table, "%s", elapsed(job).text);
-    add_command(table, job);
+    if (json_object_get(job, "name"))
+        table_add_bytes(table, json_object_get(job, "name"));
+    else
+        add_command(table, job);
     table_add_bytes(table, json_object_get(job, "reason"));
 }
 
@@ -196,7 +202,8 @@ static const json_t *begin_field(struct table *table, const json_t *job, const c
 
 static void print_details(const json_t *job)
 {
-    static const char *const texts[] = {"state", "reason", "user", "queue", "directory", "output"};
+    static const char *const texts[] = {"name", "state", "reason",    "user",
+                                        "pool", "queue", "directory", "output"};
     struct table table = table_new((const char *[]){"", "", NULL});
     const json_t *value;
 
@@ -205,7 +212,8 @@ static void print_details(const json_t *job)
     if (begin_field(&table, job, "command", "command"))
         add_command(&table, job);
     for (size_t i = 0; i < ELEMENTS(texts); i++)
-        if ((value = begin_field(&table, job, texts[i], texts[i])))
+        if (json_string_length(json_object_get(job, texts[i])) > 0 &&
+            (value = begin_field(&table, job, texts[i], texts[i])))
             table_add_bytes(&table, value);
     if (begin_field(&table, job, "exit_code", "exit status"))
         table_add(&table, "%" PRIu64, json_number_at(job, "exit_code"));

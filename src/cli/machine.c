@@ -71,7 +71,10 @@ static void add_row(struct table *table, const json_t *device, bool with_reading
     const json_t *job = json_array_get(json_object_get(device, "jobs"), 0);
 
     table_add_bytes(table, json_object_get(device, "name"));
-    table_add_bytes(table, json_object_get(device, "resource"));
+    if (json_object_get(device, "pool"))
+        table_add(table, "%s (pool %s)", json_text_at(device, "resource"), json_text_at(device, "pool"));
+    else
+        table_add_bytes(table, json_object_get(device, "resource"));
     table_add_bytes(table, json_object_get(device, "state"));
     if (job)
         table_add(table, "%lld", json_integer_value(job));
@@ -202,7 +205,10 @@ static int describe_machine(struct cli *cli)
     json_array_foreach(json_object_get(reply, "resources"), i, item) {
         const char *name = json_text_at(item, "name");
 
-        table_add(&table, "%s", name);
+        if (json_object_get(item, "pool"))
+            table_add(&table, "%s (pool %s)", name, json_text_at(item, "pool"));
+        else
+            table_add(&table, "%s", name);
         table_add(&table, "%s of %s in use", format_amount(name, json_number_at(item, "used")).text,
                   format_amount(name, json_number_at(item, "total")).text);
     }

@@ -13,7 +13,8 @@ enum {
     FLAG_MIG,
     FLAG_WITH,
     FLAG_SPREAD,
-    FLAG_BITSTREAM
+    FLAG_BITSTREAM,
+    FLAG_NAME
 };
 
 static const struct option new_job_flags[] = {
@@ -27,7 +28,8 @@ static const struct option new_job_flags[] = {
     {"with", required_argument, NULL, FLAG_WITH},
     {"spread", no_argument, NULL, FLAG_SPREAD},
     {"bitstream", required_argument, NULL, FLAG_BITSTREAM},
-#define NEW_JOB_ONLY 10
+    {"name", required_argument, NULL, FLAG_NAME},
+#define NEW_JOB_ONLY 11
     {"gpus", required_argument, NULL, 'g'},
     {"cpus", required_argument, NULL, 'c'},
     {"memory", required_argument, NULL, 'm'},
@@ -112,6 +114,9 @@ static int read_flag(struct cli *cli, int flag, struct request_flags *flags)
         break;
     case FLAG_BITSTREAM:
         request->bitstream = optarg;
+        break;
+    case FLAG_NAME:
+        request->name = optarg;
         break;
     case 't':
         flags->has_time_limit = true;

@@ -20,6 +20,7 @@
     "      --spread             The devices with the weakest links, not the strongest\n"                     \
     "      --bitstream FILE     FPGAs that hold this, programmed if need be\n"                               \
     "      --wait-timeout DURATION  Give up if it has not started by then (0: now or never)\n"               \
+    "      --name NAME          Shown in place of its command in 'allot ps'\n"                               \
     "  -q, --queue NAME         Queue; see 'allot queues'\n"                                                 \
     "      --no-borrow          Wait to fit the queue's guarantee, and never be preempted\n"
 

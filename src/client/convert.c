@@ -112,11 +112,11 @@ int convert_request(const struct allot_request *as_built, enum job_kind kind, js
         return error_set(err, errno, "cannot make a token");
     snprintf(token, sizeof token, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
 
-    auto_json json_t *parameters =
-        json_pack("{s:{s:s, s:o*, s:I, s:I, s:i, s:b}}", "request", "token", token, "queue",
-                  json_bytes(request->queue), "time_limit_usec", (json_int_t)request->time_limit_usec,
-                  "wait_timeout_usec", (json_int_t)request->wait_timeout_usec, "priority", request->priority,
-                  "no_borrow", request->no_borrow);
+    auto_json json_t *parameters = json_pack(
+        "{s:{s:s, s:o*, s:o*, s:I, s:I, s:i, s:b}}", "request", "token", token, "name",
+        json_bytes(request->name), "queue", json_bytes(request->queue), "time_limit_usec",
+        (json_int_t)request->time_limit_usec, "wait_timeout_usec", (json_int_t)request->wait_timeout_usec,
+        "priority", request->priority, "no_borrow", request->no_borrow);
     if (!parameters)
         return error_set(err, ENOMEM, "cannot make the request");
 

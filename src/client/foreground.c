@@ -60,6 +60,8 @@ static int read_lifeline(struct foreground *run, struct allot_error *err)
     if (message.kind == LIFELINE_ENDED && message.state <= ALLOT_LOST)
         return conclude(run, message.job_id, (enum allot_state)message.state, message.value, message.reason,
                         err);
+    if (message.kind == LIFELINE_STARTED && run->hooks.on_started)
+        run->hooks.on_started(run, message.value);
     if (message.kind == LIFELINE_SUSPENDED && run->hooks.on_suspended)
         run->hooks.on_suspended(run);
     if (message.kind == LIFELINE_WITHDRAWN && run->hooks.on_withdrawn)
@@ -142,6 +144,9 @@ int foreground_run(struct foreground *run, const struct allot_request *request, 
         return r;
 
     auto_json json_t *call = run->call = client_new_call("Run", parameters);
+    if (run->extras && json_object_update(json_object_get(parameters, "request"), run->extras) < 0)
+        return error_set(err, ENOMEM, "cannot make the request");
+
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_set(err, errno, "cannot make a socket");

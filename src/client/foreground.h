@@ -21,11 +21,14 @@ struct foreground_hooks {
     void (*on_suspended)(struct foreground *run);
     /* Stands in for poll(2), so that more can be waited on. It may return early. */
     void (*poll)(struct foreground *run, struct pollfd sources[FOREGROUND_SOURCES], int timeout_msec);
+    /* It runs, as the leader of this process group. */
+    void (*on_started)(struct foreground *run, pid_t pid);
 };
 
 struct foreground {
     struct allot_client *client;
     struct foreground_hooks hooks;
+    json_t *extras; /* members of the request that struct allot_request lacks, or NULL */
 
     json_t *call;
     int lifeline_fd;
@@ -36,7 +39,7 @@ struct foreground {
     json_t *last_reply;
 };
 
-/* Set only `client` and `hooks` first. */
+/* Set only `client`, `hooks` and `extras` first. */
 int foreground_run(struct foreground *run, const struct allot_request *request, struct allot_job **ret_job,
                    struct allot_error *err);
 void foreground_signal(const struct foreground *run, int number);

@@ -206,6 +206,10 @@ static int read_section(struct document *document, const char *key, const yaml_n
     }
     if (strcmp(key, "admins") == 0)
         return read_acl(document, value, key, &reader->config->admins);
+    if (strcmp(key, "pools") == 0)
+        return read_pools(document, value, &reader->config->pools);
+    if (strcmp(key, "yarn") == 0)
+        return read_yarn(document, value, &reader->config->yarn);
     if (strcmp(key, "isolation") == 0)
         return read_isolation(document, value, reader->config);
 
@@ -216,7 +220,7 @@ static int read_section(struct document *document, const char *key, const yaml_n
     if (!later)
         return document_reject(document, key_node,
                                "unknown key '%s'; expected devices, resources, queues, mappings, preemption, "
-                               "admins or isolation",
+                               "admins, pools, yarn or isolation",
                                key);
     *later = value;
     return 0;
@@ -264,6 +268,9 @@ static int read_file(struct reader *reader, const char *path, struct allot_error
     document.notes = &reader->config->notes;
     r = document_visit_mapping(&document, yaml_document_get_root_node(&document.yaml), "the config",
                                read_section, reader);
+    /* Containers that need no device are its jobs too. */
+    if (reader->config->yarn.is_set && !pools_find(&reader->config->pools, YARN_POOL))
+        buffer_append(&reader->config->pools, &(struct device_pool){YARN_POOL}, sizeof(struct device_pool));
     return r < 0 ? r : read_policy(&document, reader);
 }
 
@@ -302,6 +309,8 @@ void config_done(struct config *config)
     free(config->directory);
     acl_done(&config->admins);
     policy_done(&config->policy);
+    pools_clear(&config->pools);
+    yarn_settings_done(&config->yarn);
     buffer_clear(&config->notes);
 }
 
@@ -315,6 +324,10 @@ void config_free(struct config *config)
 static void describe_devices(const struct config *config, struct buffer *text)
 {
     buffer_printf(text, "%d", config->advisory);
+    VECTOR_FOREACH(const struct device_pool, pool, &config->pools) {
+        buffer_printf(text, "\n%s %d ", pool->name, pool->takes_all);
+        buffer_append(text, pool->devices.data, pool->devices.size);
+    }
     for (const struct plugin_entry *entry = config->plugins; entry < config->plugins + config->n_plugins;
          entry++) {
         buffer_printf(text, "\n%s %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d ", entry->path,

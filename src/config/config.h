@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "config/pools.h"
 #include "model/policy.h"
 
 #define PLUGINS_MAX 64
@@ -35,6 +36,8 @@ struct config {
     size_t resources_line;
     struct acl admins;
     struct policy policy;
+    struct buffer pools; /* of struct device_pool */
+    struct yarn_settings yarn;
     struct buffer notes; /* strings, each with its file and line */
     bool advisory;
 };
@@ -47,7 +50,7 @@ int config_load(struct config *config, const char *path, const char *plugin_dire
 void config_done(struct config *config);
 void config_free(struct config *config);
 
-/* Including the level of isolation: all that only a restart can change. */
+/* Including the pools and the level of isolation: all that only a restart can change. */
 bool config_has_same_devices(const struct config *a, const struct config *b);
 /* That the queues name no unknown resource, given the names of those that the plugins provide. */
 int config_check_resources(const struct config *config, const struct buffer *of_plugins,

@@ -22,6 +22,7 @@ static void make_rules(const struct live_job *live, struct filter_rules *rules)
     const struct daemon *daemon = live->daemon;
 
     buffer_append(&rules->managed, daemon->managed_nodes.data, daemon->managed_nodes.size);
+    buffer_append(&rules->managed, live->job.denied_nodes.data, live->job.denied_nodes.size);
     buffer_append(&rules->granted, live->job.runtime_nodes.data, live->job.runtime_nodes.size);
     STRINGS_FOREACH(id, &live->job.devices) {
         const struct device *device = machine_device(&daemon->machine, id);

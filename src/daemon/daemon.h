@@ -131,7 +131,9 @@ struct daemon {
     uint64_t last_job_id;
     struct scheduler *scheduler;
     sd_event_source *reclaim_timer;
-    struct live_job *staged; /* the waiting job whose process is ready */
+    struct live_job *staged;  /* the waiting job whose process is ready */
+    struct buffer pool_line;  /* of uint64_t: the pools' waiting jobs, and perhaps some that no longer wait */
+    bool may_have_stray_pins; /* a waiting job may name a device that has changed pools */
     bool should_schedule;
     char *stall; /* a shortage that has paused all starts */
     sd_event_source *stall_timer;

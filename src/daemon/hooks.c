@@ -8,6 +8,7 @@
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "daemon/lifecycle.h"
+#include "daemon/pools.h"
 #include "ledger/ledger.h"
 #include "plugins/plugin.h"
 #include "plugins/reports.h"
@@ -227,6 +228,8 @@ static void give_back(struct hook_part *part)
     STRINGS_FOREACH(id, &part->ids)
         any_obsolete |= machine_device(&daemon->machine, id)->obsolete;
     ledger_give_back(&daemon->machine, &live->job, &part->ids);
+    STRINGS_FOREACH(id, &part->ids)
+        pools_on_given_back(daemon, machine_device(&daemon->machine, id));
     jobs_touch(live);
     daemon->should_schedule = true;
     if (any_obsolete && !daemon->stopping)

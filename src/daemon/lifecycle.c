@@ -11,6 +11,7 @@
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
 #include "daemon/lease.h"
+#include "daemon/pools.h"
 #include "daemon/preempt.h"
 #include "daemon/programming.h"
 #include "daemon/queues.h"
@@ -57,7 +58,8 @@ void lifecycle_enqueue(struct live_job *live)
     scheduler_remove(daemon->scheduler, &live->ticket, date_usec());
     live->phase = PHASE_QUEUED;
     live->ticket.absent = live->job.kind != JOB_BATCH && !live->callers;
-    scheduler_enqueue(daemon->scheduler, &live->ticket);
+    if (!pools_enqueue(live))
+        scheduler_enqueue(daemon->scheduler, &live->ticket);
     daemon->should_schedule = true;
 
     /* Never at once, so that even the shortest timeout lets a job start on devices that are free. */
@@ -251,27 +253,39 @@ static void on_cards_ready(struct live_job *live, const char *problem, bool may_
         lifecycle_end(live, ALLOT_FAILED, ALLOT_EXIT_FAILURE, problem);
 }
 
+static void prepare(struct live_job *live, const struct buffer *devices)
+{
+    source_clear(&live->timer);
+    live->phase = PHASE_PREPARING;
+    live->left_no_trace = true;
+    ledger_take(&live->daemon->machine, &live->job, devices);
+    queues_count_running(live);
+    programming_begin(live, on_cards_ready);
+}
+
 static void grant(struct daemon *daemon, const struct decision *decision)
 {
     struct live_job *live = jobs_find(daemon, decision->ticket->job->id);
 
-    source_clear(&live->timer);
-    live->phase = PHASE_PREPARING;
     live->job.passed_job = decision->passed_job;
     live->job.must_end_usec = decision->must_end_usec;
-    live->charged = live->left_no_trace = true;
+    live->charged = true;
     ledger_charge(&daemon->machine, &live->job.request);
-    ledger_take(&daemon->machine, &live->job, &decision->devices);
-    queues_count_running(live);
-    programming_begin(live, on_cards_ready);
+    prepare(live, &decision->devices);
 }
 
 void lifecycle_schedule(struct daemon *daemon)
 {
     for (int decided = 0; decided < STARTS_PER_TURN; decided++) {
         auto_decision struct decision decision = {0};
+        bool may_start = !daemon->stall && inventory_is_guarded(daemon);
+        struct live_job *pooled = may_start ? pools_next(daemon) : NULL;
 
-        if (!daemon->stall && inventory_is_guarded(daemon))
+        if (pooled) {
+            prepare(pooled, &pooled->job.request.pins);
+            continue;
+        }
+        if (may_start)
             scheduler_decide(daemon->scheduler, date_usec(), &decision);
         if (decision.kind == DECIDE_NOTHING) {
             daemon->should_schedule = false;

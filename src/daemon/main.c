@@ -222,6 +222,7 @@ static void daemon_free(struct daemon *daemon)
     while (daemon->jobs)
         jobs_forget(daemon->jobs);
     scheduler_free(daemon->scheduler);
+    buffer_clear(&daemon->pool_line);
     instance_close(daemon);
     machine_done(&daemon->machine);
     numa_done(daemon);

@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "daemon/health.h"
 #include "daemon/inventory.h"
+#include "daemon/pools.h"
 #include "model/bitstream.h"
 #include "plugins/reports.h"
 
@@ -112,11 +113,12 @@ static int merge_device(struct daemon *daemon, struct plugin *plugin, struct dev
             must_format("it has the same %s as %s",
                         devices_share_a_node(seen, owner) ? "device node" : "PCI address", owner->name);
 
-    int resource = machine_ensure_resource(machine, plugin->resource);
+    int reported = machine_ensure_resource(machine, plugin->resource);
+    int resource = reported < 0 ? reported : pools_resource_for(daemon, seen, plugin->resource);
     if (resource < 0 || (!known && HASH_COUNT(machine->devices) == DEVICES_MAX))
         return error_say(err, ENOSPC, "%s is past the limit of %d devices and %d resources", seen->id,
                          DEVICES_MAX, RESOURCES_MAX);
-    machine->resources[resource].of_devices = true;
+    machine->resources[reported].of_devices = true;
 
     struct device *device = machine_append_device(machine, seen->id);
     if (!known)

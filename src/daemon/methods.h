@@ -14,6 +14,7 @@ method_handler method_release, method_wait, method_wait_all, method_cancel, meth
     method_open_log;
 method_handler method_update, method_list_queues, method_reload;
 method_handler method_list_devices, method_drain, method_resume, method_get_machine, method_get_topology;
+method_handler method_get_yarn, method_start_yarn_agent;
 
 /* When the daemon stops. */
 void methods_abandon_reload(struct daemon *daemon);

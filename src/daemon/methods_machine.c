@@ -126,9 +126,11 @@ int method_get_machine(struct connection *connection, json_t *parameters, struct
     machine_supply(&daemon->machine, supply);
     for (size_t i = 0; i < daemon->machine.n_resources; i++)
         if (supply[i].total > 0)
-            json_array_append_new(
-                resources, json_pack("{s:s, s:I, s:I}", "name", daemon->machine.resources[i].name, "total",
-                                     (json_int_t)supply[i].total, "used", (json_int_t)supply[i].used));
+            json_array_append_new(resources,
+                                  json_pack("{s:s, s:s*, s:I, s:I}", "name",
+                                            resource_public_name(&daemon->machine.resources[i]).text, "pool",
+                                            resource_pool(&daemon->machine.resources[i]), "total",
+                                            (json_int_t)supply[i].total, "used", (json_int_t)supply[i].used));
     for (struct plugin *const *plugin = daemon->plugins; plugin < daemon->plugins + daemon->n_plugins;
          plugin++)
         if ((*plugin)->state < ELEMENTS(state_names))

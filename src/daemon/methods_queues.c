@@ -24,7 +24,8 @@ static json_t *view_amounts(const struct machine *machine, const uint64_t *amoun
     json_t *view = json_object();
 
     for (size_t i = 0; i < machine->n_resources; i++)
-        if (machine->resources[i].total > 0 || machine->resources[i].of_devices)
+        if ((machine->resources[i].total > 0 || machine->resources[i].of_devices) &&
+            !resource_pool(&machine->resources[i]))
             json_object_set_new(view, machine->resources[i].name, json_integer((json_int_t)amounts[i]));
     return view;
 }
@@ -103,7 +104,7 @@ static int adopt_config(struct daemon *daemon, struct config *fresh, struct allo
     if (!config_has_same_devices(daemon->config, fresh))
         return error_say(
             err, EINVAL,
-            "%s: 'devices' and 'isolation' change only when allotd restarts, which disturbs no job",
+            "%s: 'pools', 'devices' and 'isolation' change only when allotd restarts, which disturbs no job",
             fresh->path);
 
     int r = inventory_check_config(daemon, fresh, err);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
+#include "daemon/delegation.h"
 #include "daemon/instance.h"
 #include "daemon/intake.h"
 #include "daemon/inventory.h"
@@ -11,6 +12,7 @@
 #include "daemon/lease.h"
 #include "daemon/lifecycle.h"
 #include "daemon/methods.h"
+#include "daemon/pools.h"
 #include "model/bitstream.h"
 #include "model/condition.h"
 #include "plugins/plugin.h"
@@ -38,6 +40,7 @@ struct submission {
     char *bitstream;
     char *queue;
     bool retry;
+    struct delegation delegation;
 };
 
 static void submission_done(struct submission *submission)
@@ -48,6 +51,7 @@ static void submission_done(struct submission *submission)
     buffer_clear(&submission->conditions);
     free(submission->bitstream);
     free(submission->queue);
+    delegation_done(&submission->delegation);
 }
 
 static int read_command(json_t *json, enum job_kind kind, struct job_command *command,
@@ -93,6 +97,10 @@ static int read_submission(json_t *parameters, struct submission *submission, st
                                 {"wait_timeout_usec", PARAMETER_DURATION, &job->wait_timeout_usec},
                                 {"priority", PARAMETER_PRIORITY, &job->priority},
                                 {"no_borrow", PARAMETER_BOOLEAN, &job->no_borrow},
+                                {"name", PARAMETER_BYTES, &job->name},
+                                {"pool", PARAMETER_BYTES, &job->pool},
+                                {"user", PARAMETER_OBJECT, &submission->delegation.user},
+                                {"deny", PARAMETER_STRINGS, &submission->delegation.deny},
                                 {"token", PARAMETER_BYTES, &submission->command.token},
                                 {"retry", PARAMETER_BOOLEAN, &submission->retry},
                                 {0}};
@@ -107,6 +115,13 @@ static int read_submission(json_t *parameters, struct submission *submission, st
 
     if (strlen(submission->command.token ?: "") > TOKEN_MAX_BYTES)
         return error_say(err, EINVAL, "the token is longer than %d bytes", TOKEN_MAX_BYTES);
+    if (job->name && (!job->name[0] || strlen(job->name) > JOB_NAME_MAX_BYTES))
+        return error_say(err, EINVAL, "a job's name is from 1 to %d bytes long", JOB_NAME_MAX_BYTES);
+    if (submission->delegation.user && submission->bitstream)
+        return error_say(err, EINVAL,
+                         "a bitstream is read with the caller's rights, so it cannot go with 'user'");
+    if (job->pool && (submission->queue || submission->bitstream || submission->conditions.size > 0))
+        return error_say(err, EINVAL, "a pool's job takes no queue, bitstream or conditions");
     return 0;
 }
 
@@ -178,12 +193,11 @@ static int resume_earlier_call(struct connection *connection, const struct submi
     uint64_t id = 0;
 
     for (const struct live_job *live = daemon->unsaved; live; live = live->next_unsaved)
-        if (live->command && !live->discarded && live->job.uid == connection->peer.identity.uid &&
+        if (live->command && !live->discarded && live->job.uid == submission->job.uid &&
             strcmp(live->command->token ?: "", submission->command.token) == 0)
             return METHOD_LATER;
 
-    int r =
-        store_find_token(daemon->store, connection->peer.identity.uid, submission->command.token, &id, err);
+    int r = store_find_token(daemon->store, submission->job.uid, submission->command.token, &id, err);
     if (r < 0 || id == 0)
         return r;
     r = store_load_job(daemon->store, &daemon->machine, id, &earlier, err);
@@ -209,7 +223,7 @@ static char *make_notice(const struct daemon *daemon, const struct submission *s
         (policy_find_leaf(&daemon->config->policy, submission->queue, &named, &unused) < 0 ||
          strcmp(queue_spec_label(named), job->queue) != 0))
         buffer_printf(&parts, "the config sends your jobs to queue %s%c", job->queue, '\0');
-    if (job->priority && admission_order(daemon->scheduler, job) != ORDER_PRIORITY)
+    if (job->priority && !job->pool && admission_order(daemon->scheduler, job) != ORDER_PRIORITY)
         buffer_printf(&parts, "queue %s does not go by priority%c", job->queue, '\0');
     strings_join(&parts, "; ", &text);
     return take_pointer(&text.data);
@@ -221,14 +235,16 @@ static int admit_request(struct connection *connection, struct submission *submi
     struct daemon *daemon = connection->daemon;
     struct job *job = &submission->job;
 
-    int r = parameters_amend_request(&daemon->machine, submission->resources, &submission->devices,
+    int r = pools_check_pins(daemon, job->pool, &submission->devices, err);
+    if (r == 0)
+        r = parameters_amend_request(&daemon->machine, submission->resources, &submission->devices,
                                      &job->request, err);
     STRINGS_FOREACH(condition, &submission->conditions)
         if (r == 0)
             r = condition_add_written(&daemon->machine, condition, &job->request, err);
     if (r == 0)
-        r = admission_check_job(daemon->scheduler, job, err);
-    if (r == 0)
+        r = job->pool ? pools_admit(daemon, job, err) : admission_check_job(daemon->scheduler, job, err);
+    if (r == 0 && !job->pool && !submission->delegation.user)
         r = intake_resolve(connection, submission->bitstream, &submission->command, job, err);
     /* Its bitstream may fit only some of the cards. */
     if (r == 0 && job->request.bitstream.size > 0 &&
@@ -237,6 +253,8 @@ static int admit_request(struct connection *connection, struct submission *submi
 
     if (r == -ERANGE && inventory_is_discovering(daemon))
         return METHOD_LATER;
+    if (r == -ERANGE && !job->pool)
+        pools_explain_refusal(daemon, &job->request, err);
     if (r == -ERANGE)
         blame_failed_plugins(daemon, err);
     return r;
@@ -247,14 +265,15 @@ static int create_job(struct connection *connection, struct submission *submissi
     struct daemon *daemon = connection->daemon;
     struct job *job = &submission->job;
 
-    job->uid = connection->peer.identity.uid;
-    int r = admission_choose_queue(&daemon->config->policy, &connection->peer.identity, submission->queue,
-                                   job, err);
+    int r = job->pool ? 0
+                      : admission_choose_queue(&daemon->config->policy,
+                                               delegation_owner(&connection->peer, &submission->delegation),
+                                               submission->queue, job, err);
     if (r == 0)
         r = admit_request(connection, submission, err);
     if (r == METHOD_LATER)
         return r;
-    if (r == 0)
+    if (r == 0 && !job->pool)
         r = admission_check_room(daemon->scheduler, job, err);
     if (r == 0)
         r = check_disk(daemon, &submission->command, err);
@@ -265,6 +284,7 @@ static int create_job(struct connection *connection, struct submission *submissi
     if (r < 0)
         return r;
 
+    delegation_apply(&submission->delegation, &submission->command.credentials);
     job->id = ++daemon->last_job_id;
     job->submitted_usec = date_usec();
     job->exit_code = NO_EXIT_CODE;
@@ -289,6 +309,8 @@ static int submit(struct connection *connection, json_t *parameters, enum job_ki
     int r = check_caller(connection, kind, err);
     if (r == 0)
         r = read_submission(parameters, &submission, err);
+    if (r == 0)
+        r = delegation_read(&connection->peer, &submission.delegation, &submission.job, err);
     if (r == 0 && submission.retry && submission.command.token)
         r = resume_earlier_call(connection, &submission, err);
     if (r != 0)

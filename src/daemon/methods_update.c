@@ -9,6 +9,7 @@
 #include "daemon/launch.h"
 #include "daemon/lifecycle.h"
 #include "daemon/methods.h"
+#include "daemon/pools.h"
 #include "daemon/programming.h"
 #include "daemon/queues.h"
 #include "ledger/ledger.h"
@@ -233,6 +234,9 @@ int method_update(struct connection *connection, json_t *parameters, struct allo
     struct live_job *live = jobs_find(connection->daemon, id);
     if (!live || job_state_is_final(live->job.state) || live->job.cancelling)
         return error_say(err, EINVAL, "job %" PRIu64 " has ended or is being cancelled", id);
+    if (live->job.pool)
+        return error_say(err, EINVAL, "job %" PRIu64 " is of pool %s, whose jobs cannot be changed", id,
+                         live->job.pool);
     if (live->hooks_running || (live->phase != PHASE_QUEUED && live->phase != PHASE_RUNNING))
         return METHOD_LATER;
 
@@ -246,7 +250,9 @@ int method_update(struct connection *connection, json_t *parameters, struct allo
 
     if (change->priority == INT_MIN)
         change->priority = live->job.priority;
-    r = describe_change(live, resources, &devices, change, err);
+    r = pools_check_pins(live->daemon, NULL, &devices, err);
+    if (r == 0)
+        r = describe_change(live, resources, &devices, change, err);
     if (r == 0)
         r = admit_change(live, change, resources || devices.size > 0, err);
     if (r < 0)

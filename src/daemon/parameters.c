@@ -84,7 +84,7 @@ static int lacks_resource(const struct machine *machine, const struct named_amou
 
     machine_supply(machine, supply);
     for (size_t i = 0; i < machine->n_resources; i++)
-        if (supply[i].total > 0)
+        if (supply[i].total > 0 && !resource_pool(&machine->resources[i]))
             buffer_printf(&names, "%s%s", names.size ? ", " : "", machine->resources[i].name);
     return error_say(err, ERANGE, "the job asks for %" PRIu64 " %s, but this machine has 0; it has %s",
                      wanted->amount, wanted->name, buffer_text(&names));

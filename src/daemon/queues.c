@@ -12,6 +12,8 @@ void queues_count_running(struct live_job *live)
 {
     struct scheduler *scheduler = live->daemon->scheduler;
 
+    if (live->job.pool)
+        return;
     scheduler_start(scheduler, &live->ticket, &live->job.request, date_usec());
     if (live->job.cancelling)
         scheduler_mark_leaving(scheduler, &live->ticket, job_stop_by_usec(&live->job, date_usec()));
@@ -31,7 +33,8 @@ void queues_save_usage(const struct live_job *live)
 {
     struct usage usage;
 
-    if (scheduler_get_usage(live->daemon->scheduler, live->job.queue, live->job.uid, &usage) &&
+    if (!live->job.pool &&
+        scheduler_get_usage(live->daemon->scheduler, live->job.queue, live->job.uid, &usage) &&
         usage.as_of_usec)
         store_save_usage(live->daemon->store, live->job.queue, live->job.uid, usage);
 }
@@ -92,7 +95,7 @@ static struct replay_job as_replay_job(const struct live_job *live)
 uint64_t queues_estimate_start(const struct live_job *target)
 {
     const struct daemon *daemon = target->daemon;
-    if (target->phase != PHASE_QUEUED || target->job.request.pins.size > 0 ||
+    if (target->phase != PHASE_QUEUED || target->job.pool || target->job.request.pins.size > 0 ||
         target->job.request.conditions.size > 0 || HASH_COUNT(daemon->jobs) > ESTIMATE_JOBS_MAX)
         return 0;
 

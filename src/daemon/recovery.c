@@ -22,7 +22,7 @@ static int take_up(struct job *job, const struct buffer *argv, void *userdata, s
     struct live_job *live = jobs_add(daemon, job);
     live->phase = PHASE_RUNNING;
     live->announced = job_state_is_final(live->job.state);
-    live->charged = live->job.state != ALLOT_WAITING;
+    live->charged = live->job.state != ALLOT_WAITING && !live->job.pool;
     if (live->charged) {
         ledger_charge(&daemon->machine, &live->job.request);
         queues_count_running(live);

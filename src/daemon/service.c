@@ -67,6 +67,8 @@ static const struct {
     {"io.allot.ListQueues", method_list_queues},
     {"io.allot.Reload", method_reload},
     {"io.allot.GetMachine", method_get_machine},
+    {"io.allot.GetYarn", method_get_yarn},
+    {"io.allot.StartYarnAgent", method_start_yarn_agent},
     {SERVICE ".GetInfo", method_get_info},
     {SERVICE ".GetInterfaceDescription", method_describe},
 };

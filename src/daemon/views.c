@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
+#include "daemon/pools.h"
 #include "daemon/programming.h"
 #include "model/bitstream.h"
 #include "sched/explain.h"
@@ -29,6 +30,8 @@ void view_wait_reason(const struct live_job *live, struct buffer *text)
         buffer_printf(text, "no job can start: %s", daemon->stall);
     } else if (!inventory_is_guarded(daemon)) {
         buffer_printf(text, "the plugins are still finding the devices; see 'allot info'");
+    } else if (live->job.pool) {
+        pools_explain_wait(live, text);
     } else {
         explain_wait(daemon->scheduler, &live->ticket, text);
     }
@@ -87,13 +90,16 @@ json_t *view_job(struct job_listing *listing, const struct job *job, const struc
         buffer_printf(&reason, "%s%s%s", job->reason ?: "", job->reason && job->warning ? "; " : "",
                       job->warning ?: "");
     VECTOR_FOREACH(const struct demand, demand, &job->request.demands)
-        put(resources, daemon->machine.resources[demand->resource].name, number_if_set(demand->amount));
+        put(resources, resource_public_name(&daemon->machine.resources[demand->resource]).text,
+            number_if_set(demand->amount));
 
     put(view, "id", number_if_set(job->id));
     put(view, "state", json_string_nocheck(job_state_name(job->state)));
     put(view, "kind", json_string_nocheck(job_kind_name(job->kind)));
     put(view, "exit_code", job->exit_code == NO_EXIT_CODE ? json_null() : json_integer(job->exit_code));
     put(view, "uid", json_integer(job->uid));
+    put(view, "name", json_bytes(job->name));
+    put(view, "pool", json_bytes(job->pool));
     put(view, "queue", json_bytes(job->queue));
     put(view, "priority", job->priority ? json_integer(job->priority) : NULL);
     put(view, "no_borrow", job->no_borrow ? json_true() : NULL);
@@ -143,6 +149,15 @@ static json_t *view_processes(const struct device *device)
     return list;
 }
 
+static json_t *view_numbers(const struct device *device)
+{
+    json_t *list = json_array();
+
+    VECTOR_FOREACH(const struct node_range, node, &device->nodes)
+        json_array_append_new(list, json_string(node_format(*node).text));
+    return list;
+}
+
 json_t *view_device(const struct daemon *daemon, const struct device *device)
 {
     static const char *const health_names[] = {
@@ -164,7 +179,9 @@ json_t *view_device(const struct daemon *daemon, const struct device *device)
 
     put(view, "id", json_bytes(device->id));
     put(view, "name", json_bytes(device->name));
-    put(view, "resource", json_bytes(daemon->machine.resources[device->resource].name));
+    put(view, "resource",
+        json_bytes(resource_public_name(&daemon->machine.resources[device->resource]).text));
+    put(view, "pool", json_bytes(pools_of(daemon, device)));
     put(view, "plugin", json_bytes(device->plugin));
     put(view, "state", json_string(device_state_name(device)));
     put(view, "health", json_string(health_names[device->health]));
@@ -172,6 +189,7 @@ json_t *view_device(const struct daemon *daemon, const struct device *device)
     put(view, "jobs", holder ? json_pack("[I]", (json_int_t)holder->job.id) : json_array());
     put(view, "uids", holder ? json_pack("[I]", (json_int_t)holder->job.uid) : json_array());
     put(view, "nodes", json_from_strings(&device->paths));
+    put(view, "numbers", view_numbers(device));
     put(view, "attributes", attributes);
     put(view, "readings", readings);
     put(view, "processes", view_processes(device));

@@ -73,6 +73,8 @@ uint64_t job_stop_by_usec(const struct job *job, uint64_t now_usec)
 void job_done(struct job *job)
 {
     request_done(&job->request);
+    free(job->name);
+    free(job->pool);
     free(job->queue);
     free(job->reason);
     free(job->warning);
@@ -81,6 +83,7 @@ void job_done(struct job *job)
     buffer_clear(&job->held);
     buffer_clear(&job->runtime_env);
     buffer_clear(&job->runtime_nodes);
+    buffer_clear(&job->denied_nodes);
     *job = (struct job){0};
 }
 

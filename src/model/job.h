@@ -9,6 +9,7 @@
 
 #define NO_EXIT_CODE (-1)
 #define PRIORITY_MAX 1000
+#define JOB_NAME_MAX_BYTES 128
 
 struct demand {
     size_t resource;
@@ -30,7 +31,9 @@ struct job {
     enum job_kind kind;
     enum allot_state state;
     uid_t uid;
-    char *queue; /* its path, without "root." */
+    char *name;  /* or NULL */
+    char *pool;  /* NULL for a local job */
+    char *queue; /* its path, without "root."; empty for a pool's job */
     int priority;
     bool no_borrow;
 
@@ -55,6 +58,7 @@ struct job {
     struct buffer held;          /* strings: the ids that the ledger has against it right now */
     struct buffer runtime_env;   /* strings: NAME=value, or NAME to unset */
     struct buffer runtime_nodes; /* of struct node_range */
+    struct buffer denied_nodes;  /* likewise: kept from it although they may not be allot's */
     char *witness;               /* the name of its shim, or the identity of a lease's process */
 };
 

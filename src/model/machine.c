@@ -2,7 +2,9 @@
 
 #include "base/alloc.h"
 
+#include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 void machine_init(struct machine *machine, uint64_t vcores, uint64_t memory_mib)
 {
@@ -35,8 +37,24 @@ int machine_ensure_resource(struct machine *machine, const char *name)
     if (machine->n_resources == RESOURCES_MAX)
         return -ENOSPC;
 
-    snprintf(machine->resources[machine->n_resources].name, RESOURCE_NAME_MAX, "%s", name);
+    snprintf(machine->resources[machine->n_resources].name, sizeof machine->resources->name, "%s", name);
     return (int)machine->n_resources++;
+}
+
+const char *resource_pool(const struct resource *resource)
+{
+    const char *mark = strchr(resource->name, POOL_MARK);
+
+    return mark ? mark + 1 : NULL;
+}
+
+struct short_text resource_public_name(const struct resource *resource)
+{
+    struct short_text name;
+
+    snprintf(name.text, sizeof name.text, "%.*s",
+             (int)(strchrnul(resource->name, POOL_MARK) - resource->name), resource->name);
+    return name;
 }
 
 void machine_supply(const struct machine *machine, struct supply ret_supply[RESOURCES_MAX])
@@ -102,6 +120,30 @@ void machine_remove_device(struct machine *machine, struct device *device)
     HASH_DEL(machine->devices, device);
     device_done(device);
     free(device);
+}
+
+bool node_parse(const char *text, struct node_range *ret_node)
+{
+    char *end;
+
+    if ((text[0] != 'c' && text[0] != 'b') || text[1] != ' ' || !isdigit((unsigned char)text[2]))
+        return false;
+    unsigned long major = strtoul(text + 2, &end, 10);
+    if (end[0] != ':' || !isdigit((unsigned char)end[1]))
+        return false;
+    unsigned long minor = strtoul(end + 1, &end, 10);
+
+    *ret_node = (struct node_range){(uint32_t)text[0], (uint32_t)major, (uint32_t)minor, (uint32_t)minor};
+    /* The kernel has 12 bits for one and 20 for the other. */
+    return !*end && major < 1U << 12 && minor < 1U << 20;
+}
+
+struct short_text node_format(struct node_range node)
+{
+    struct short_text text;
+
+    snprintf(text.text, sizeof text.text, "%c %u:%u", (char)node.type, node.major, node.first_minor);
+    return text;
 }
 
 void device_done(struct device *device)

@@ -9,6 +9,9 @@
 #define RESOURCES_MAX 128
 #define DEVICES_MAX 1024
 #define DEVICE_ID_MAX 128
+#define POOL_NAME_MAX 32
+/* A pool's devices count as a resource of their own: "gpu@yarn". */
+#define POOL_MARK '@'
 
 /* Every machine has these two, first. */
 enum {
@@ -74,7 +77,7 @@ struct device {
 };
 
 struct resource {
-    char name[RESOURCE_NAME_MAX];
+    char name[RESOURCE_NAME_MAX + POOL_NAME_MAX];
     bool of_devices; /* if so, the devices say how much there is, and the two counts below are unused */
     uint64_t total;
     uint64_t used;
@@ -105,6 +108,10 @@ void machine_done(struct machine *machine);
 int machine_find_resource(const struct machine *machine, const char *name);
 int machine_ensure_resource(struct machine *machine, const char *name);
 
+/* The pool whose devices it counts, or NULL; and its name without that. */
+const char *resource_pool(const struct resource *resource);
+struct short_text resource_public_name(const struct resource *resource);
+
 void machine_supply(const struct machine *machine, struct supply ret_supply[RESOURCES_MAX]);
 
 struct device *machine_device(const struct machine *machine, const char *id);
@@ -113,6 +120,10 @@ struct device *machine_find_device(const struct machine *machine, const char *id
 /* Finds or adds the device, and puts it last in order. */
 struct device *machine_append_device(struct machine *machine, const char *id);
 void machine_remove_device(struct machine *machine, struct device *device);
+
+/* One device number, as "c 195:0". */
+bool node_parse(const char *text, struct node_range *ret_node);
+struct short_text node_format(struct node_range node);
 
 void device_done(struct device *device);
 

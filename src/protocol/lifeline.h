@@ -13,6 +13,7 @@ enum lifeline_kind {
     LIFELINE_SUSPENDED, /* from the shim: job control has stopped the job */
     LIFELINE_ENDED,     /* from a shim with no daemon: `value` is the exit status, with `state` */
     LIFELINE_WITHDRAWN, /* from a shim that lost the daemon in time: the job waits again */
+    LIFELINE_STARTED,   /* from the shim: `value` is the job's pid, and its process group */
 };
 
 struct lifeline_message {

@@ -192,7 +192,8 @@ bool scheduler_may_substitute(struct scheduler *scheduler, const struct job *job
                               const struct device *chosen)
 {
     capacity_refresh(scheduler);
-    if (!request_accepts(scheduler->machine, &job->request, device) || !devices_are_alike(device, chosen))
+    if (device->resource != chosen->resource || !request_accepts(scheduler->machine, &job->request, device) ||
+        !devices_are_alike(device, chosen))
         return false;
 
     /* Any of these may have it kept. */

@@ -300,8 +300,10 @@ uint64_t watch_advance(struct watch *watch)
         start(watch);
     /* If the write fails the process is dead, and the gate stays as the sign that it never ran. */
     if (watch->may_start && watch->gate_fd >= 0 &&
-        fd_write_all(watch->gate_fd, &watch->binding, sizeof watch->binding) == 0)
+        fd_write_all(watch->gate_fd, &watch->binding, sizeof watch->binding) == 0) {
         close_fd(&watch->gate_fd);
+        tell_client(watch, (struct lifeline_message){LIFELINE_STARTED, watch->pid});
+    }
     if (watch->phase == WATCH_RUNNING && !has_processes(watch))
         finish(watch, true);
     if (steady_usec() >= time_limit_deadline(watch))

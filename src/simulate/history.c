@@ -23,6 +23,10 @@ static int read_request(struct machine *machine, json_t *resources, struct reque
 
 static int add_job(struct workload *workload, const json_t *job, uint64_t now_usec, struct allot_error *err)
 {
+    /* No queue had a say in it. */
+    if (json_object_get(job, "pool"))
+        return 0;
+
     auto_free char *user = must_format("%" PRIu64, json_number_at(job, "uid"));
     struct arrival arrival = {
         .submitted_usec = json_number_at(job, "submitted_usec"),

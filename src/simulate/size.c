@@ -69,7 +69,9 @@ void size_from_daemon(struct workload *workload, const json_t *resources)
     for (size_t i = 0; i < json_array_size(resources); i++) {
         const json_t *resource = json_array_get(resources, i);
 
-        add_supply(workload, json_text_at(resource, "name"), json_number_at(resource, "total"), from_daemon);
+        if (!json_object_get(resource, "pool"))
+            add_supply(workload, json_text_at(resource, "name"), json_number_at(resource, "total"),
+                       from_daemon);
     }
 }
 

@@ -33,5 +33,8 @@ static const char *const format_steps[FORMAT_VERSION] = {
     "ALTER TABLE jobs ADD conditions BLOB;"
     "ALTER TABLE jobs ADD warning TEXT;"
     "ALTER TABLE jobs ADD spread INTEGER;"
+    "ALTER TABLE jobs ADD name TEXT;"
+    "ALTER TABLE jobs ADD pool TEXT;"
+    "ALTER TABLE jobs ADD denied_nodes BLOB;"
     "ALTER TABLE jobs ADD bitstream BLOB;",
 };

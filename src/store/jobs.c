@@ -24,7 +24,8 @@
         (job)->witness, (uint64_t)(job)->priority, (job)->preempted_for, (job)->preemptions,                 \
         (job)->passed_job, (job)->must_end_usec, &(job)->request.conditions, (job)->warning
 #define FIXED_COLUMNS                                                                                        \
-    "id, queue, no_borrow, kind, uid, wait_timeout_usec, submitted_usec, spread, bitstream, argv"
+    "id, queue, no_borrow, kind, uid, wait_timeout_usec, submitted_usec, spread, bitstream, name, pool,"     \
+    " denied_nodes, argv"
 #define SELECT_JOBS "SELECT " CHANGING_COLUMNS ", " FIXED_COLUMNS " FROM jobs"
 #define IN_RANGE " WHERE id > ?1 AND id <= ?2"
 #define OF_BATCH " AND uid = ?3 AND kind = 'batch'"
@@ -78,16 +79,17 @@ void store_insert_job(struct store *store, const struct machine *machine, const 
     uint64_t context = save_context(store, command);
 
     format_demands(machine, &job->request, &resources);
-    database_write(store,
-                   database_query(store,
-                                  "INSERT INTO jobs (" CHANGING_COLUMNS ", " FIXED_COLUMNS
-                                  ", token, context, directory, output)"
-                                  " VALUES (" CHANGING_PLACES ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                                  CHANGING_TYPES "ititiiiibbtitt", CHANGING_VALUES(job, active, &resources),
-                                  job->id, job->queue, (uint64_t)job->no_borrow, job_kind_name(job->kind),
-                                  (uint64_t)job->uid, job->wait_timeout_usec, job->submitted_usec,
-                                  (uint64_t)job->request.spread, &job->request.bitstream, &command->argv,
-                                  command->token, context, command->directory, command->output));
+    database_write(
+        store,
+        database_query(store,
+                       "INSERT INTO jobs (" CHANGING_COLUMNS ", " FIXED_COLUMNS
+                       ", token, context, directory, output)"
+                       " VALUES (" CHANGING_PLACES ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                       CHANGING_TYPES "ititiiiibttbbtitt", CHANGING_VALUES(job, active, &resources), job->id,
+                       job->queue, (uint64_t)job->no_borrow, job_kind_name(job->kind), (uint64_t)job->uid,
+                       job->wait_timeout_usec, job->submitted_usec, (uint64_t)job->request.spread,
+                       &job->request.bitstream, job->name, job->pool, &job->denied_nodes, &command->argv,
+                       command->token, context, command->directory, command->output));
 }
 
 void store_update_job(struct store *store, const struct machine *machine, const struct job *job, bool active)
@@ -138,6 +140,9 @@ static int read_job(sqlite3_stmt *row, struct machine *machine, struct job *job,
     job->submitted_usec = column_number(row, column++);
     job->request.spread = column_number(row, column++);
     column_copy(row, column++, &job->request.bitstream);
+    text_assign(&job->name, column_text(row, column++));
+    text_assign(&job->pool, column_text(row, column++));
+    column_copy(row, column++, &job->denied_nodes);
     column_copy(row, column, argv);
 
     if (state < 0 || kind < 0 || !has_demands || !job->queue)

@@ -154,7 +154,10 @@ def test_every_method_replies_as_the_interface_says(machine, connect):
     assert len(client.call("GetTopology")["devices"]) == 4
     client.call("Reload")
     methods = {name for name, member in INTERFACE.members.items() if isinstance(member, scanner._Method)}
-    assert client.answered | runner.answered == methods
+    assert client.answered | runner.answered == methods - {
+        "GetYarn",
+        "StartYarnAgent",
+    }  # see test_yarn_executor.py
 
 
 def test_a_bad_call_gets_a_declared_error_and_the_connection_lives_on(machine, connect):
