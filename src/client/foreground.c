@@ -144,7 +144,7 @@ int foreground_run(struct foreground *run, const struct allot_request *request, 
         return r;
 
     auto_json json_t *call = run->call = client_new_call("Run", parameters);
-    if (run->extras && json_object_update(json_object_get(parameters, "request"), run->extras) < 0)
+    if (run->extras && json_object_update_recursive(parameters, run->extras) < 0)
         return error_set(err, ENOMEM, "cannot make the request");
 
     int pair[2];

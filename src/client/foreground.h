@@ -28,7 +28,7 @@ struct foreground_hooks {
 struct foreground {
     struct allot_client *client;
     struct foreground_hooks hooks;
-    json_t *extras; /* members of the request that struct allot_request lacks, or NULL */
+    json_t *extras; /* merged into the call's parameters, or NULL */
 
     json_t *call;
     int lifeline_fd;
