@@ -25,6 +25,7 @@ dl = cc.find_library('dl', required: false)
 
 subdir('src')
 subdir('plugins')
+subdir('engines/yarn')
 subdir('docs/man')
 if get_option('tests')
   subdir('tests')
