@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#define LOOK_AHEAD_JOBS 64
+#define LOOK_AHEAD_JOBS 128
 #define LOOK_AHEAD_LANES 16
 #define PASSES_MAX 128
 
@@ -142,65 +142,104 @@ static bool could_swap(const struct ticket *first, const struct ticket *other)
            (order != ORDER_FAIR || first->account == other->account);
 }
 
-static bool may_be_passed(const struct scheduler *scheduler, const struct ticket *ticket)
-{
-    const struct job *job = ticket->job;
-    uint64_t passed_usec = ticket->times_passed ? minus(scheduler->now_usec, ticket->first_passed_usec) : 0;
+/* The jobs that could start in place of one that fits, oldest first. */
+struct rivals {
+    size_t n_lanes;
+    struct ticket *next[LOOK_AHEAD_LANES];
+};
 
-    /* Nor must it be made to miss its own timeout. */
-    return ticket->state == TICKET_WAITING && !ticket->is_senior && job->request.pins.size == 0 &&
-           ticket->times_passed < PASSES_MAX &&
-           passed_usec < ticket->account->queue->spec->rules.reorder_usec &&
-           (!job->wait_timeout_usec ||
-            scheduler->now_usec < job->submitted_usec + job->wait_timeout_usec / 2);
+static void rivals_init(struct rivals *rivals, struct scheduler *scheduler, struct ticket *first)
+{
+    size_t n_seen = 0;
+
+    *rivals = (struct rivals){1, {first}};
+    LINE_FOREACH(place, &first->account->queue->line) {
+        struct ticket *ticket = place->lane->tickets;
+
+        if (++n_seen == LOOK_AHEAD_LANES)
+            break;
+        if (ticket->job->id > first->job->id && could_swap(first, ticket) &&
+            pools_fit(scheduler, ticket, &ticket->job->request).obstacle.kind == OBSTACLE_NONE)
+            rivals->next[rivals->n_lanes++] = ticket;
+    }
 }
 
-static void count_passed(const struct scheduler *scheduler, const struct buffer *seen,
-                         const struct ticket *passer)
+static struct ticket *rivals_take(struct rivals *rivals)
 {
-    VECTOR_FOREACH(struct ticket *, ticket, seen)
-        if ((*ticket)->job->id < passer->job->id && (*ticket)->times_passed++ == 0)
-            (*ticket)->first_passed_usec = scheduler->now_usec;
+    struct ticket **oldest = rivals->next;
+
+    for (size_t i = 1; i < rivals->n_lanes; i++)
+        if (rivals->next[i] && (!*oldest || rivals->next[i]->job->id < (*oldest)->job->id))
+            oldest = &rivals->next[i];
+
+    struct ticket *ticket = *oldest;
+    *oldest = ticket ? ticket->next : NULL;
+    return ticket;
+}
+
+/* The part that is left, from 0 to 1, of how often and for how long it may be passed. */
+static double patience(const struct scheduler *scheduler, const struct ticket *ticket)
+{
+    const struct job *job = ticket->job;
+    uint64_t reorder_usec = ticket->account->queue->spec->rules.reorder_usec;
+    uint64_t late_usec = ticket->turn_usec ? minus(scheduler->now_usec, ticket->turn_usec) : 0;
+
+    /* Nor must it be made to miss its own timeout. */
+    if (ticket->state != TICKET_WAITING || ticket->is_senior || job->request.pins.size > 0 ||
+        late_usec >= reorder_usec ||
+        (job->wait_timeout_usec && scheduler->now_usec >= job->submitted_usec + job->wait_timeout_usec / 2))
+        return 0;
+    return 1 - fmax((double)late_usec / (double)reorder_usec, (double)ticket->times_passed / PASSES_MAX);
+}
+
+static struct ticket *pick_readiest(const struct scheduler *scheduler, struct rivals rivals)
+{
+    auto_buffer struct buffer cards = {0};
+    struct ticket *first = rivals.next[0], *best = first, *ticket;
+    uint64_t needed = list_loaded_cards(scheduler, first->job, &cards), most = 0;
+
+    /* A job from far back delays many. If that used up their patience, strict order would be all that is
+     * left. */
+    double reach = 1 + LOOK_AHEAD_JOBS * patience(scheduler, first);
+    for (unsigned i = 0; i < reach && (ticket = rivals_take(&rivals)); i++) {
+        uint64_t ready = ticket->absent ? 0 : cards_ready(ticket->job, &cards, needed);
+
+        if (ready > most) {
+            most = ready;
+            best = ticket;
+        }
+        if (most == needed || patience(scheduler, ticket) <= 0)
+            break;
+    }
+    return best;
+}
+
+/* In strict order, a job's turn would come once as many had passed it as still wait before it. */
+static void count_passes(const struct scheduler *scheduler, struct rivals rivals,
+                         const struct ticket *starter)
+{
+    struct ticket *ticket;
+
+    for (unsigned n_before = 0; (ticket = rivals_take(&rivals)); n_before++) {
+        if (!ticket->turn_usec && ticket->times_passed >= n_before)
+            ticket->turn_usec = scheduler->now_usec;
+        if (ticket->job->id < starter->job->id)
+            ticket->times_passed++;
+        else if (ticket->times_passed <= n_before)
+            return;
+    }
 }
 
 struct ticket *images_substitute(struct scheduler *scheduler, struct ticket *first, struct fit *fit)
 {
-    auto_buffer struct buffer cards = {0}, seen = {0};
-    if (first->job->request.bitstream.size == 0 || !may_be_passed(scheduler, first))
+    struct rivals rivals;
+    if (first->job->request.bitstream.size == 0 || first->state != TICKET_WAITING)
         return first;
 
-    uint64_t needed = list_loaded_cards(scheduler, first->job, &cards),
-             most = cards_ready(first->job, &cards, needed);
-    uint64_t barrier = UINT64_MAX; /* the first job that may not be passed */
-    struct ticket *best = first;
-    size_t n_lanes = 0;
-    if (most == needed)
-        return first;
-
-    LINE_FOREACH(place, &first->account->queue->line) {
-        struct ticket *ticket = place->lane->tickets;
-        if (n_lanes++ == LOOK_AHEAD_LANES)
-            break;
-        if (!could_swap(first, ticket))
-            continue;
-
-        struct fit lane_fit = ticket == first ? *fit : pools_fit(scheduler, ticket, &ticket->job->request);
-        for (size_t i = 0; ticket && i < LOOK_AHEAD_JOBS && lane_fit.obstacle.kind == OBSTACLE_NONE &&
-                           ticket->job->id < barrier;
-             i++, ticket = ticket->next) {
-            uint64_t ready = ticket->absent ? 0 : cards_ready(ticket->job, &cards, needed);
-
-            if (ready > most || (ready == most && best != first && ticket->job->id < best->job->id)) {
-                most = ready;
-                best = ticket;
-                *fit = lane_fit;
-            }
-            buffer_append(&seen, &ticket, sizeof(struct ticket *));
-            if (ready == needed || !may_be_passed(scheduler, ticket))
-                barrier = ticket->job->id;
-        }
-    }
-    if (best != first)
-        count_passed(scheduler, &seen, best);
+    rivals_init(&rivals, scheduler, first);
+    struct ticket *best = pick_readiest(scheduler, rivals);
+    count_passes(scheduler, rivals, best);
+    if (best->lane != first->lane)
+        *fit = pools_fit(scheduler, best->lane->tickets, &best->job->request);
     return best;
 }

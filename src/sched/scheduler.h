@@ -34,7 +34,7 @@ struct ticket {
     bool claim_is_firm; /* it borrows nothing, not even from its queue's siblings */
     bool is_preempted;
     unsigned times_passed; /* by later jobs whose bitstreams were loaded */
-    uint64_t first_passed_usec;
+    uint64_t turn_usec;    /* when it would have started had none passed it, or 0 until then */
     struct buffer demands; /* what its queue is charged while it runs */
     uint64_t started_usec;
     uint64_t ends_usec; /* USEC_NEVER if unknown */

@@ -103,6 +103,42 @@ static void a_job_is_passed_only_so_often_and_for_so_long(void **state)
     assert_int_equal(count_passes(0, 1, 0), 0);
 }
 
+static void the_time_for_which_a_job_is_passed_counts_from_its_turn(void **state)
+{
+    auto_world struct world *world = cards_holding("a");
+
+    add_queue(world, "only", NULL, NULL)->rules.reorder_usec = SECONDS(900);
+    for (const char *name = "bcabb"; *name; name++)
+        submit(world, .fpga = 1, .bitstream = (char[]){*name, '\0'}, .uid = (uid_t)*name);
+    assert_decides(world, "3");
+    world->now_usec += SECONDS(2000);
+    finish(world, 3);
+
+    /* Job 2 was passed long ago, but its turn comes only now. */
+    assert_decides(world, "1");
+    world->now_usec += SECONDS(100);
+    finish(world, 1);
+    assert_decides(world, "4");
+    world->now_usec += SECONDS(800);
+    finish(world, 4);
+    assert_decides(world, "2");
+}
+
+static void the_later_a_job_is_the_nearer_must_be_the_one_that_passes_it(void **state)
+{
+    for (uint64_t late_seconds = 100; late_seconds <= 800; late_seconds += 700) {
+        auto_world struct world *world = cards_holding("a");
+
+        add_queue(world, "only", NULL, NULL)->rules.reorder_usec = SECONDS(900);
+        for (uint64_t id = 1; id <= 50; id++)
+            submit(world, .fpga = 1, .bitstream = id == 2 || id == 50 ? "a" : "b");
+        assert_decides(world, "2");
+        world->now_usec += SECONDS(late_seconds);
+        finish(world, 2);
+        assert_decides(world, late_seconds == 100 ? "50" : "1");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -112,6 +148,8 @@ int main(void)
         cmocka_unit_test(a_later_job_goes_first_if_its_bitstream_is_loaded),
         cmocka_unit_test(it_passes_no_other_queue_priority_or_user_of_a_fair_queue),
         cmocka_unit_test(a_job_is_passed_only_so_often_and_for_so_long),
+        cmocka_unit_test(the_time_for_which_a_job_is_passed_counts_from_its_turn),
+        cmocka_unit_test(the_later_a_job_is_the_nearer_must_be_the_one_that_passes_it),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
