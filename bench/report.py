@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from figures import Figures, Row
+from figures import YARN_RULE, Figures, Row
 from measures.placement import LARGE_ROWS, SMALL_ROWS
 from measures.plan import Plan
+from measures.programmings import WORKLOADS
 from systems.allot import Allot
 from systems.slurm import Slurm
 from systems.task_spooler import TaskSpooler
@@ -69,6 +70,13 @@ _TARGETS = (
         Row.UNCHECKED,
         1.05,
     ),
+    *(_against(YARN_RULE, row.value, row, 1 / 3) for row in WORKLOADS),
+    _own_ratio(
+        "Submit with a known bitstream, 200 MB / 1 kB (give or take 5% of noise)",
+        Row.CARD_SUBMIT_LARGE,
+        Row.CARD_SUBMIT_SMALL,
+        1.05,
+    ),
 )
 
 
@@ -104,7 +112,7 @@ def _target_rows(figures: Figures) -> Iterator[list[str]]:
             continue
         value = own / baseline
         met = value >= target.bound if target.at_least else value <= target.bound
-        bound = f"at {'least' if target.at_least else 'most'} {target.bound:g}"
+        bound = f"at {'least' if target.at_least else 'most'} {round(target.bound, 3):g}"
         yield [target.title, _number(value), bound, "met" if met else "missed"]
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/e2e"))
 
+from bench_cards import TOOL as AOCL_TOOL  # type: ignore[import-not-found]  # noqa: E402
 from harness import (  # type: ignore[import-not-found]  # noqa: E402
     BUILD,
     SHARED_DATA,
@@ -15,7 +16,16 @@ from harness import (  # type: ignore[import-not-found]  # noqa: E402
 )
 from matrices import draw as draw_matrix  # type: ignore[import-not-found]  # noqa: E402
 
-__all__ = ["BUILD", "SHARED_DATA", "STANDIN_MAJOR", "Machine", "draw_matrix", "eventually", "make_node"]
+__all__ = [
+    "AOCL_TOOL",
+    "BUILD",
+    "SHARED_DATA",
+    "STANDIN_MAJOR",
+    "Machine",
+    "draw_matrix",
+    "eventually",
+    "make_node",
+]
 
 Command = list[str]
 

@@ -16,14 +16,17 @@ from dataclasses import replace
 
 from figures import Figures
 from measures.backlog import backlog
+from measures.bitstreams import bitstreams, lockstep
 from measures.choosing import choosing
 from measures.discovery import health, listing
 from measures.floor import floor
+from measures.grants import grants
 from measures.jobs import blocking, burst, handover
 from measures.library import library
 from measures.philly import philly
 from measures.placement import placement
 from measures.plan import FULL, QUICK, Plan
+from measures.programmings import programmings
 from report import report
 from rig import BUILD, BenchError, require
 from systems.allot import Allot
@@ -34,8 +37,9 @@ from timing import build_programs
 
 SYSTEMS: dict[str, type[System]] = {Allot.name: Allot, TaskSpooler.name: TaskSpooler, Slurm.name: Slurm}
 SYSTEM_MEASURES = {measure.__name__: measure for measure in (blocking, burst, handover, backlog, library)}
+ROOT_MEASURES = (floor, health, listing, grants, bitstreams, lockstep)
 LONE_MEASURES = {
-    measure.__name__: measure for measure in (floor, philly, choosing, placement, health, listing)
+    measure.__name__: measure for measure in (philly, choosing, placement, programmings, *ROOT_MEASURES)
 }
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -102,7 +106,7 @@ def main() -> None:
 
     # Before becoming root, so that the build folder stays its owner's.
     build_programs()
-    if runs_jobs or {"floor", "health", "listing"} & set(options.measures):
+    if runs_jobs or any(measure.__name__ in options.measures for measure in ROOT_MEASURES):
         become_root()
     for kind in kinds:
         for tool in kind.needs:

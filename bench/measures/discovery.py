@@ -54,7 +54,7 @@ def health(plan: Plan, figures: Figures, cleanup: ExitStack) -> None:
     eventually(lambda: checked.checks_begun() > begun)
 
 
-class _Few(Allot):
+class Islands(Allot):
     """Its GPUs are in NVLink islands of four, so that each has a link to every other."""
 
     gpus = 8
@@ -67,13 +67,13 @@ class _Few(Allot):
         (self.folder / "topo.txt").write_text(matrix)
 
 
-class _Many(_Few):
+class _Many(Islands):
     gpus = 256
 
 
 def listing(plan: Plan, figures: Figures, cleanup: ExitStack) -> None:
     systems = [
-        (_Few(cleanup), {"devices": Row.DEVICES_FEW, "topology": Row.TOPOLOGY_FEW}),
+        (Islands(cleanup), {"devices": Row.DEVICES_FEW, "topology": Row.TOPOLOGY_FEW}),
         (_Many(cleanup), {"devices": Row.DEVICES_MANY, "topology": Row.TOPOLOGY_MANY}),
     ]
     for system, rows in plan.turns(systems):

@@ -23,3 +23,6 @@ executable('time-scheduler', 'time-scheduler.c',
   c_args: '-Wno-missing-field-initializers')
 executable('time-placement', 'time-placement.c',
   include_directories: ['../../include', '../../src'], dependencies: scheduler)
+executable('play-cards', 'play-cards.c',
+  include_directories: ['../../include', '../../src'], dependencies: scheduler,
+  c_args: '-Wno-missing-field-initializers')
