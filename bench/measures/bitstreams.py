@@ -101,6 +101,10 @@ def lockstep(plan: Plan, _figures: Figures, cleanup: ExitStack) -> None:
     simulated = cards.under_allot(workload, jobs)
 
     system = _Cards(cleanup)
+    # The scheduler counts starts, and has already seen the job that checks confinement.
+    system.machine.stop()
+    with system.cgroup.entered():
+        system.machine.start()
     paths = [system.new_bitstream(f"image{i}", 1000) for i in range(cards.BITSTREAMS)]
     for name in ("started", *range(len(jobs))):
         os.mkfifo(system.folder / f"{name}.fifo")
