@@ -11,10 +11,10 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from harness import REPO, SYSTEM_PATH, cgroup_of, eventually
+from yarn_node import NODE_MANAGER_UID
 
 HERE = Path(__file__).parent
 VERSIONS = ["3.5.0", "3.4.2"]
-NODE_MANAGER_UID = 61100
 LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 180
 
@@ -88,15 +88,6 @@ def write_site(path, settings):
     path.write_text(f"<configuration>\n{entries}</configuration>\n")
 
 
-def with_executor(program, cgroups):
-    """Settings for a NodeManager that calls `program`, and takes the folders in `cgroups` for controllers."""
-    return {
-        "yarn.nodemanager.container-executor.class": f"{SERVER}.nodemanager.LinuxContainerExecutor",
-        f"{EXECUTOR}.path": program,
-        f"{EXECUTOR}.cgroups.mount-path": cgroups,
-    }
-
-
 class Jvm:
     """One of the cluster's programs, with its own folder for settings, files and its log."""
 
@@ -106,15 +97,19 @@ class Jvm:
         self.log = self.dir / "log"
         self.classpath = [self.dir, *cluster.hadoop.classpath, *classpath]
         self.env = {"PATH": SYSTEM_PATH, "HADOOP_HOME": self.dir}
-        self.process = None
+        self.settings, self.process = cluster.settings | settings, None
 
         self.dir.mkdir()
         os.chown(self.dir, uid, uid)
         (self.dir / "log4j.properties").write_text(LOG_SETTINGS)
         write_site(self.dir / "core-site.xml", {"fs.defaultFS": "file:///", "hadoop.tmp.dir": self.dir})
-        write_site(self.dir / "yarn-site.xml", cluster.settings | settings)
+        self.configure({})
         write_site(self.dir / "capacity-scheduler.xml", QUEUES)
         write_site(self.dir / "resource-types.xml", cluster.resource_types)
+
+    def configure(self, changes):
+        """For its next start."""
+        write_site(self.dir / "yarn-site.xml", self.settings | changes)
 
     def start(self, **pipes):
         # Java cannot log in as a user with no name, so it gets its own view of /etc/passwd.
