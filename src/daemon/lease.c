@@ -30,7 +30,7 @@ static char *identity_of(pid_t pid)
     return field ? must_format("%d %llu %s", pid, strtoull(field, NULL, 10), boot) : NULL;
 }
 
-int lease_identify(const struct peer *peer, struct job *job, struct allot_error *err)
+static int find_process(struct peer *peer, struct allot_error *err)
 {
     /* The pidfd comes first, so that what is then checked is the process that it refers to. */
     auto_close int pidfd = process_open(peer->pid);
@@ -41,8 +41,23 @@ int lease_identify(const struct peer *peer, struct job *job, struct allot_error 
     int r = peer_credentials(peer, &credentials, err);
     if (r < 0)
         return r;
-    job->witness = identity_of(peer->pid);
-    return job->witness ? take_fd(&pidfd) : error_say(err, ESRCH, "the calling process has gone");
+    peer->witness = identity_of(peer->pid);
+    if (peer->witness)
+        peer->pidfd = take_fd(&pidfd);
+    return 0;
+}
+
+int lease_identify(struct peer *peer, struct job *job, struct allot_error *err)
+{
+    int r = peer->witness ? 0 : find_process(peer, err);
+    if (r < 0)
+        return r;
+    if (!peer->witness)
+        return error_say(err, ESRCH, "the calling process has gone");
+
+    int pidfd = fcntl(peer->pidfd, F_DUPFD_CLOEXEC, 0);
+    text_assign(&job->witness, peer->witness);
+    return pidfd < 0 ? error_set(err, errno, "cannot watch the calling process") : pidfd;
 }
 
 void lease_end(struct live_job *live, const char *reason)

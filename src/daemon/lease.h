@@ -5,7 +5,7 @@
 #include "daemon/peer.h"
 
 /* Returns a pidfd for the caller, and sets the job's witness to what will identify it after a restart. */
-int lease_identify(const struct peer *peer, struct job *job, struct allot_error *err);
+int lease_identify(struct peer *peer, struct job *job, struct allot_error *err);
 /* Takes the pidfd. */
 void lease_watch(struct live_job *live, int pidfd);
 /* Finds the process again by boot, pid and start time; if it is gone, so is the lease. */

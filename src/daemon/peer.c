@@ -52,6 +52,9 @@ void peer_judge(struct peer *peer, const struct config *config)
 void peer_done(struct peer *peer)
 {
     buffer_clear(&peer->identity.groups);
+    if (peer->witness)
+        close_fd(&peer->pidfd);
+    free(take_pointer(&peer->witness));
 }
 
 static uint64_t read_limit(const char *text)

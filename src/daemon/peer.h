@@ -8,6 +8,9 @@
 struct peer {
     pid_t pid;
     struct identity identity;
+    /* From its first lease on. Finding these out costs more than the rest of a lease does. */
+    char *witness;
+    int pidfd; /* only if there is a witness */
 };
 
 int peer_identify(int socket_fd, const struct config *config, struct peer *peer);
