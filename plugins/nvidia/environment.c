@@ -1,62 +1,33 @@
 #include "environment.h"
 
-#include <errno.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
+#define INSTANCE_PREFIX "MIG-"
 
-enum naming {
-    BY_UUID,
-    BY_POSITION
-};
-
-/* Returns a comma-separated list for the caller to free, or NULL when out of memory. */
-static char *list_gpus(const struct allot_grant *grant, enum naming naming)
+/* CUDA numbers only the GPUs that it can open. If those are just the job's, they are always 0 to n-1, which
+ * suits programs that parse the variable as integers. Otherwise only UUIDs name the right ones for sure. */
+static bool can_count_from_zero(const struct settings *settings, const struct allot_grant *grant)
 {
-    char *text = NULL;
-    size_t size;
-
-    FILE *stream = open_memstream(&text, &size);
-    if (!stream)
-        return NULL;
-    for (size_t i = 0; i < grant->n_ids; i++) {
-        if (i > 0)
-            fputc(',', stream);
-        if (naming == BY_UUID)
-            fputs(grant->ids[i], stream);
-        else
-            fprintf(stream, "%zu", i);
-    }
-
-    bool failed = ferror(stream);
-    if (fclose(stream) != 0 || failed) {
-        free(text);
-        return NULL;
-    }
-    return text;
+    for (size_t i = 0; i < grant->n_ids; i++)
+        if (strncmp(grant->ids[i], INSTANCE_PREFIX, strlen(INSTANCE_PREFIX)) == 0)
+            return false;
+    return grant->confined && settings_manage_all(settings);
 }
 
-int environment_set(const struct allot_host *host, const struct allot_grant *grant,
-                    struct allot_runtime_spec *spec, struct allot_error *err)
+void environment_set(const struct settings *settings, const struct allot_grant *grant,
+                     struct allot_runtime_spec *spec)
 {
-    /* CUDA numbers only the GPUs that it can open, so a confined job's are always 0 to n-1. That suits
-     * programs which parse the variable as integers. Unconfined, only UUIDs name the right GPUs for sure. */
-    char *cuda_list = list_gpus(grant, grant->confined ? BY_POSITION : BY_UUID);
-    char *uuids = list_gpus(grant, BY_UUID);
-    int r = 0;
+    auto_buffer struct buffer uuids = {0}, positions = {0};
+    bool by_position = grant->n_ids > 0 && can_count_from_zero(settings, grant);
 
-    if (cuda_list && uuids) {
-        spec->set_env(spec, "CUDA_VISIBLE_DEVICES", cuda_list);
-        spec->set_env(spec, "ALLOT_GPU_UUIDS", uuids);
-        /* A container may be set up outside the job's cgroup, where positions mean other GPUs. */
-        spec->set_env(spec, "NVIDIA_VISIBLE_DEVICES", grant->n_ids > 0 ? uuids : "void");
-        /* CUDA's default is fastest first; in PCI order, its device i is the i-th UUID. */
-        if (grant->confined && grant->n_ids > 0)
-            spec->set_env(spec, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
-    } else {
-        r = host->fail(err, ENOMEM, "out of memory");
+    for (size_t i = 0; i < grant->n_ids; i++) {
+        buffer_printf(&uuids, "%s%s", i > 0 ? "," : "", grant->ids[i]);
+        buffer_printf(&positions, "%s%zu", i > 0 ? "," : "", i);
     }
-    free(cuda_list);
-    free(uuids);
-    return r;
+
+    spec->set_env(spec, "CUDA_VISIBLE_DEVICES", buffer_text(by_position ? &positions : &uuids));
+    spec->set_env(spec, "ALLOT_GPU_UUIDS", buffer_text(&uuids));
+    /* A container may be set up outside the job's cgroup, where positions mean other GPUs. */
+    spec->set_env(spec, "NVIDIA_VISIBLE_DEVICES", grant->n_ids > 0 ? uuids.data : "void");
+    /* CUDA's default is fastest first; in PCI order, its device i is the i-th UUID. */
+    if (by_position)
+        spec->set_env(spec, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
 }

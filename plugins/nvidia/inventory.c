@@ -1,40 +1,36 @@
 #include "inventory.h"
 
-#include <errno.h>
+#include "base/clock.h"
+#include "base/units.h"
+
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-#define NSEC_PER_SEC 1000000000LL
-
-static struct timespec deadline_after(double seconds)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    long long nsec = now.tv_nsec + (long long)(seconds * NSEC_PER_SEC);
-    return (struct timespec){.tv_sec = now.tv_sec + nsec / NSEC_PER_SEC, .tv_nsec = nsec % NSEC_PER_SEC};
-}
 
 /* Indexes shift when a GPU is removed. A remembered UUID or minor that answers elsewhere is out of date. */
 static void forget_namesakes(struct inventory *inventory, const struct gpu_facts *facts)
 {
-    for (unsigned i = 0; i < INVENTORY_MAX_GPUS; i++) {
-        struct gpu *other = &inventory->gpus[i];
-        bool same_minor = facts->has_minor && other->facts.has_minor && facts->minor == other->facts.minor;
+    for (unsigned i = 0; i < NVIDIA_GPU_MINORS; i++) {
+        struct gpu_facts *other = &inventory->gpus[i].facts;
+        bool same_minor = facts->has_minor && other->has_minor && facts->minor == other->minor;
 
-        if (same_minor || (other->facts.uuid[0] && strcmp(facts->uuid, other->facts.uuid) == 0))
-            other->facts = (struct gpu_facts){0};
+        if (same_minor || (other->unit.uuid[0] && strcmp(facts->unit.uuid, other->unit.uuid) == 0))
+            facts_done(other);
     }
 }
 
 static void accept_probe(struct inventory *inventory, struct gpu *gpu)
 {
-    if (gpu->probe.identified) {
-        forget_namesakes(inventory, &gpu->probe.facts);
-        gpu->facts = gpu->probe.facts;
-    }
-    memcpy(gpu->fault, gpu->probe.fault, sizeof gpu->fault);
+    struct probe *probe = &gpu->probe;
+    /* Half an answer would make a known GPU lose its instances. */
+    bool keeps_facts = probe->fault[0] && strcmp(gpu->facts.unit.uuid, probe->facts.unit.uuid) == 0;
+
+    memcpy(gpu->fault, probe->fault, sizeof gpu->fault);
+    gpu->facts.failure = probe->facts.failure;
+    if (!probe->identified || keeps_facts)
+        return;
+    facts_done(&gpu->facts);
+    forget_namesakes(inventory, &probe->facts);
+    gpu->facts = probe->facts;
+    probe->facts = (struct gpu_facts){0};
 }
 
 /* Returns whether there is a new probe to wait for. A stuck one has had its time, and its fault stands. */
@@ -42,8 +38,8 @@ static bool restart_probe(struct inventory *inventory, unsigned index)
 {
     struct gpu *gpu = &inventory->gpus[index];
 
-    if (gpu->probe.running) {
-        if (!probe_join(&gpu->probe, NULL))
+    if (gpu->probe.task.running) {
+        if (!task_join(&gpu->probe.task, 0))
             return false;
         accept_probe(inventory, gpu);
     }
@@ -54,10 +50,10 @@ static bool restart_probe(struct inventory *inventory, unsigned index)
     return r == 0;
 }
 
-static void probe_all(struct inventory *inventory, double timeout_seconds)
+static void probe_all(struct inventory *inventory, uint64_t timeout_usec)
 {
-    struct timespec deadline = deadline_after(timeout_seconds);
-    bool started[INVENTORY_MAX_GPUS] = {0};
+    uint64_t deadline_usec = steady_usec() + timeout_usec;
+    bool started[NVIDIA_GPU_MINORS] = {0};
 
     for (unsigned i = 0; i < inventory->n_gpus; i++)
         started[i] = restart_probe(inventory, i);
@@ -67,50 +63,35 @@ static void probe_all(struct inventory *inventory, double timeout_seconds)
 
         if (!started[i])
             continue;
-        if (probe_join(&gpu->probe, &deadline))
+        if (task_join(&gpu->probe.task, deadline_usec))
             accept_probe(inventory, gpu);
         else
             snprintf(gpu->fault, sizeof gpu->fault,
-                     "the driver did not answer for it within %g s; look for NVRM in the kernel's log",
-                     timeout_seconds);
+                     "the driver did not answer for it within %s; look for NVRM in the kernel's log",
+                     format_duration(timeout_usec).text);
     }
 }
 
-int inventory_refresh(struct inventory *inventory, double timeout_seconds, const struct allot_host *host,
-                      struct allot_error *err)
+int inventory_refresh(struct inventory *inventory, uint64_t timeout_usec, struct allot_error *err)
 {
     /* NVML stays attached between checks. Starting it is a call for all GPUs at once, so doing that each
      * time would let one GPU that has hung since take the others with it. */
     struct nvml *nvml = &inventory->nvml;
-    int r = nvml_attach(nvml, host, err);
+    int r = nvml_attach(nvml, err);
     if (r < 0)
         return r;
 
     unsigned count;
-    int status = nvml->get_count(&count);
+    nvml_status status = nvml->get_count(&count);
     if (status != NVML_OK)
-        return host->fail(err, EIO, "cannot count the GPUs: %s (NVML error %d)", nvml->error_string(status),
-                          status);
+        return error_say(err, EIO, "cannot count the GPUs: %s (NVML error %u)", nvml->error_string(status),
+                         status);
     if (count == 0)
-        return host->fail(err, ENODEV, "the NVIDIA driver found no GPU");
-    if (count > INVENTORY_MAX_GPUS)
-        return host->fail(err, EIO, "NVML counts %u GPUs, more than the driver can have", count);
+        return error_say(err, ENODEV, "the NVIDIA driver found no GPU");
+    if (count > NVIDIA_GPU_MINORS)
+        return error_say(err, EIO, "NVML counts %u GPUs, more than the driver can have", count);
 
     inventory->n_gpus = count;
-    probe_all(inventory, timeout_seconds);
+    probe_all(inventory, timeout_usec);
     return 0;
-}
-
-void inventory_free(struct inventory *inventory)
-{
-    if (!inventory)
-        return;
-    for (unsigned i = 0; i < INVENTORY_MAX_GPUS; i++) {
-        struct probe *probe = &inventory->gpus[i].probe;
-
-        if (probe->running && !probe_join(probe, NULL))
-            return;
-    }
-    nvml_detach(&inventory->nvml);
-    free(inventory);
 }

@@ -6,23 +6,17 @@
 
 #include "probe.h"
 
-#define INVENTORY_MAX_GPUS (NVIDIA_LAST_GPU_MINOR + 1)
-
 struct gpu {
     struct gpu_facts facts;     /* all unknown until it has answered once */
-    char fault[GPU_FAULT_SIZE]; /* empty if it is usable */
+    char fault[GPU_FAULT_SIZE]; /* empty if the facts are fresh */
     struct probe probe;
 };
 
 struct inventory {
     struct nvml nvml;
     unsigned n_gpus;
-    struct gpu gpus[INVENTORY_MAX_GPUS];
+    struct gpu gpus[NVIDIA_GPU_MINORS];
 };
 
 /* Fails only for what concerns the whole driver; one GPU's trouble becomes its fault. */
-int inventory_refresh(struct inventory *inventory, double timeout_seconds, const struct allot_host *host,
-                      struct allot_error *err);
-
-/* Takes NULL. Leaves everything in place if a probe is still stuck. */
-void inventory_free(struct inventory *inventory);
+int inventory_refresh(struct inventory *inventory, uint64_t timeout_usec, struct allot_error *err);

@@ -1,9 +1,10 @@
 shared_module('nvidia',
-  'drm.c', 'environment.c', 'inventory.c', 'nvml.c', 'plugin.c', 'probe.c', 'report.c', 'settings.c',
+  'capabilities.c', 'describe.c', 'environment.c', 'events.c', 'facts.c', 'guards.c', 'health.c', 'inventory.c',
+  'links.c', 'mig.c', 'nvml.c', 'plugin.c', 'probe.c', 'selection.c', 'settings.c', 'task.c',
+  'usage.c', 'wiring.c',
   name_prefix: '',
-  include_directories: public_headers,
-  dependencies: [dl, dependency('threads')],
-  # A probe that is stuck in the driver outlives `close`, and still needs code to return to.
+  dependencies: [plugin_common, dl, dependency('threads')],
+  # Its threads last as long as the process, and need code to return to.
   link_args: '-Wl,-z,nodelete',
   install: true,
   install_dir: plugin_dir)

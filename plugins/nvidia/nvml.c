@@ -1,7 +1,8 @@
 #include "nvml.h"
 
+#include "base/error.h"
+
 #include <dlfcn.h>
-#include <errno.h>
 #include <string.h>
 
 #define LIBRARY_NAME "libnvidia-ml.so.1"
@@ -14,70 +15,64 @@ static void *require(void *library, const char *symbol, const char **missing)
     return function;
 }
 
-static int bind_functions(struct nvml *nvml, const struct allot_host *host, struct allot_error *err)
+static int bind_functions(struct nvml *nvml, struct allot_error *err)
 {
     void *library = nvml->library;
     const char *missing = NULL;
 
-    nvml->init = require(library, "nvmlInit_v2", &missing);
-    nvml->shutdown = require(library, "nvmlShutdown", &missing);
+#define BIND_REQUIRED(member, symbol, ...) nvml->member = require(library, #symbol, &missing);
+#define BIND_OPTIONAL(member, symbol, ...) nvml->member = dlsym(library, #symbol);
     nvml->error_string = require(library, "nvmlErrorString", &missing);
-    nvml->get_count = require(library, "nvmlDeviceGetCount_v2", &missing);
-    nvml->get_handle = require(library, "nvmlDeviceGetHandleByIndex_v2", &missing);
-    nvml->get_uuid = require(library, "nvmlDeviceGetUUID", &missing);
-    nvml->get_name = require(library, "nvmlDeviceGetName", &missing);
-    nvml->get_minor = require(library, "nvmlDeviceGetMinorNumber", &missing);
-    nvml->get_pci = require(library, "nvmlDeviceGetPciInfo_v3", &missing);
-    nvml->get_memory = require(library, "nvmlDeviceGetMemoryInfo", &missing);
-    nvml->get_mig_mode = dlsym(library, "nvmlDeviceGetMigMode");
+    NVML_REQUIRED_CALLS(BIND_REQUIRED)
+    NVML_OPTIONAL_CALLS(BIND_OPTIONAL)
     if (missing)
-        return host->fail(err, ENOSYS, LIBRARY_NAME " lacks %s; install a newer NVIDIA driver", missing);
+        return error_say(err, ENOSYS, LIBRARY_NAME " lacks %s; install a newer NVIDIA driver", missing);
     return 0;
 }
 
-static int start(const struct nvml *nvml, const struct allot_host *host, struct allot_error *err)
+static int start(const struct nvml *nvml, struct allot_error *err)
 {
-    int status = nvml->init();
+    nvml_status status = nvml->init();
 
     switch (status) {
     case NVML_OK:
         return 0;
     case NVML_DRIVER_NOT_LOADED:
-        return host->fail(err, ENODEV, "the NVIDIA driver is not loaded");
+        return error_say(err, ENODEV, "the NVIDIA driver is not loaded");
     case NVML_NO_GPU_FOUND:
-        return host->fail(err, ENODEV, "the NVIDIA driver found no GPU");
+        return error_say(err, ENODEV, "the NVIDIA driver found no GPU");
     case NVML_VERSION_MISMATCH:
-        return host->fail(err, EPROTO,
-                          "the loaded NVIDIA driver and " LIBRARY_NAME
-                          " are different versions; reload the driver or reboot");
+        return error_say(err, EPROTO,
+                         "the loaded NVIDIA driver and " LIBRARY_NAME
+                         " are different versions; reload the driver or reboot");
     default:
-        return host->fail(err, EIO, "cannot start NVML: %s (error %d)", nvml->error_string(status), status);
+        return error_say(err, EIO, "cannot start NVML: %s (error %u)", nvml->error_string(status), status);
     }
 }
 
-static int explain_load_failure(const struct allot_host *host, struct allot_error *err)
+static int explain_load_failure(struct allot_error *err)
 {
     /* dlopen gives only text. It opens with the bare name when the search found nothing, and with a full
      * path or a dependency's name when what it found is damaged. */
     const char *why = dlerror();
 
     if (strncmp(why, LIBRARY_NAME ":", strlen(LIBRARY_NAME ":")) == 0)
-        return host->fail(err, ENODEV, "no NVIDIA driver is installed (%s)", why);
-    return host->fail(err, ELIBBAD, "cannot load NVML: %s", why);
+        return error_say(err, ENODEV, "no NVIDIA driver is installed (%s)", why);
+    return error_say(err, ELIBBAD, "cannot load NVML: %s", why);
 }
 
-int nvml_attach(struct nvml *nvml, const struct allot_host *host, struct allot_error *err)
+int nvml_attach(struct nvml *nvml, struct allot_error *err)
 {
     if (nvml->library)
         return 0;
 
     struct nvml loaded = {.library = dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_LOCAL)};
     if (!loaded.library)
-        return explain_load_failure(host, err);
+        return explain_load_failure(err);
 
-    int r = bind_functions(&loaded, host, err);
+    int r = bind_functions(&loaded, err);
     if (r == 0)
-        r = start(&loaded, host, err);
+        r = start(&loaded, err);
     if (r < 0) {
         /* The next try must see whichever library is installed by then. */
         dlclose(loaded.library);
@@ -88,11 +83,13 @@ int nvml_attach(struct nvml *nvml, const struct allot_host *host, struct allot_e
     return 0;
 }
 
-void nvml_detach(struct nvml *nvml)
+nvml_status nvml_read_field(const struct nvml *nvml, struct nvml_device *device, unsigned id,
+                            unsigned *ret_value)
 {
-    if (!nvml->library)
-        return;
-    nvml->shutdown();
-    dlclose(nvml->library);
-    *nvml = (struct nvml){0};
+    struct nvml_field field = {.id = id};
+
+    nvml_status status = NVML_TRY(nvml->get_fields, device, 1, &field) ?: field.status;
+    if (status == NVML_OK)
+        *ret_value = field.value;
+    return status;
 }

@@ -1,63 +1,96 @@
 /*
- * Whole NVIDIA GPUs, known by UUID. Only `discover` calls the driver.
- *
- * The nodes that all GPUs share (nvidiactl, nvidia-modeset, nvidia-uvm) are neither guarded nor listed. The
- * driver lets a process use a GPU only if it has opened that GPU's own node, so they can stay open to every
- * job, whatever major they get and whenever they are created.
+ * NVIDIA GPUs and their MIG instances, through NVML. There is no `close`: threads may be inside the driver at
+ * any time, and only the end of the process is sure to stop them.
  */
-#include "drm.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "describe.h"
 #include "environment.h"
-#include "inventory.h"
-#include "report.h"
-#include "settings.h"
-
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
+#include "guards.h"
+#include "links.h"
+#include "selection.h"
 
 struct nvidia {
     const struct allot_host *host;
     struct settings settings;
-    struct inventory *inventory;
+    int guarded_major;
+    struct inventory inventory;
+    struct selection selection;
+    struct events events;
+    struct links links;
 };
 
 static int nvidia_open(const struct allot_host *host, struct allot_registry *registry, void **ret_state,
                        struct allot_error *err)
 {
-    struct settings settings;
-    int r = settings_read(host, &settings, err);
-    if (r < 0)
+    auto_free struct nvidia *nvidia = must_calloc(1, sizeof *nvidia);
+
+    int r = settings_read(host, &nvidia->settings, err);
+    if (r < 0) {
+        settings_done(&nvidia->settings);
         return r;
+    }
 
     registry->set_resource(registry, "gpu");
-    registry->guard(registry, 'c', NVIDIA_MAJOR, 0, NVIDIA_LAST_GPU_MINOR);
-    r = drm_guard_all(settings.sys_dir, registry);
-    if (r < 0)
-        return host->fail(err, -r, "cannot list the NVIDIA driver's GPUs under %s: %s", settings.sys_dir,
-                          strerror(-r));
-
-    struct nvidia *nvidia = malloc(sizeof *nvidia);
-    struct inventory *inventory = calloc(1, sizeof *inventory);
-    if (!nvidia || !inventory) {
-        free(nvidia);
-        free(inventory);
-        return host->fail(err, ENOMEM, "out of memory");
-    }
-    *nvidia = (struct nvidia){.host = host, .settings = settings, .inventory = inventory};
-    *ret_state = nvidia;
+    nvidia->host = host;
+    nvidia->guarded_major = guards_register(&nvidia->settings, registry);
+    nvidia->events = (struct events){host, &nvidia->inventory.nvml, &nvidia->settings};
+    *ret_state = take_pointer(&nvidia);
     return 0;
+}
+
+static bool uses_mig(const struct inventory *inventory)
+{
+    for (unsigned i = 0; i < inventory->n_gpus; i++)
+        if (inventory->gpus[i].facts.is_in_mig_mode)
+            return true;
+    return false;
+}
+
+/* Capability nodes have no major until the driver is loaded, which may be NVML's own doing, and only `open`
+ * can guard one. So before any instance is offered, this process makes way for one that will. */
+static void restart_if_unguarded(const struct nvidia *nvidia, const struct capabilities *capabilities)
+{
+    if (!nvidia->host->enforced || capabilities->major < 0 || capabilities->major == nvidia->guarded_major)
+        return;
+    log_line("the NVIDIA driver was loaded after its plugin, which starts again to guard the MIG nodes");
+    _exit(EXIT_SUCCESS);
 }
 
 static int nvidia_discover(void *state, struct allot_device_sink *sink, struct allot_error *err)
 {
     struct nvidia *nvidia = state;
-    struct inventory *inventory = nvidia->inventory;
+    const struct settings *settings = &nvidia->settings;
+    struct inventory *inventory = &nvidia->inventory;
 
-    int r = inventory_refresh(inventory, nvidia->settings.probe_timeout_seconds, nvidia->host, err);
+    int r = inventory_refresh(inventory, settings->probe_timeout_usec, err);
     if (r < 0)
         return r;
-    for (unsigned i = 0; i < inventory->n_gpus; i++)
-        report_gpu(&inventory->gpus[i], i, &nvidia->settings, nvidia->host->enforced, sink);
+
+    struct capabilities capabilities =
+        uses_mig(inventory) ? capabilities_read(settings->roots.proc) : (struct capabilities){.major = -1};
+    restart_if_unguarded(nvidia, &capabilities);
+
+    auto_buffer struct buffer answering = {0};
+    for (unsigned i = 0; i < inventory->n_gpus; i++) {
+        const struct gpu *gpu = &inventory->gpus[i];
+        const struct gpu_facts *facts = &gpu->facts;
+
+        if (!selection_includes(&nvidia->selection, settings, gpu, i))
+            continue;
+        if (!gpu->fault[0] && facts->unit.uuid[0]) {
+            events_watch(&nvidia->events, facts);
+            buffer_append(&answering, &facts, sizeof(const struct gpu_facts *));
+        }
+        auto_buffer struct buffer incidents = events_take(&nvidia->events, facts);
+        describe_gpu(&(struct description){gpu, i, &incidents, &capabilities, &settings->roots,
+                                           nvidia->host->enforced},
+                     sink);
+    }
+    capabilities_done(&capabilities);
+    selection_report_mismatches(&nvidia->selection, settings, inventory, sink);
+    links_report(&nvidia->links, &inventory->nvml, &answering, settings->probe_timeout_usec, sink);
     return 0;
 }
 
@@ -66,15 +99,8 @@ static int nvidia_allocated(void *state, const struct allot_grant *grant, struct
 {
     const struct nvidia *nvidia = state;
 
-    return environment_set(nvidia->host, grant, spec, err);
-}
-
-static void nvidia_close(void *state)
-{
-    struct nvidia *nvidia = state;
-
-    inventory_free(nvidia->inventory);
-    free(nvidia);
+    environment_set(&nvidia->settings, grant, spec);
+    return 0;
 }
 
 const struct allot_plugin allot_plugin = {
@@ -85,5 +111,5 @@ const struct allot_plugin allot_plugin = {
     .open = nvidia_open,
     .discover = nvidia_discover,
     .allocated = nvidia_allocated,
-    .close = nvidia_close,
+    .flags = ALLOT_PLUGIN_DISCOVERS_APART,
 };

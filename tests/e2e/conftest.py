@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, Machine
+from nvidia_machine import Nvidia
 
 
 def pytest_runtest_setup(item):
@@ -55,3 +56,9 @@ def limiting(machine):
     if notice := machine.json("info")["notice"]:
         pytest.skip(notice)
     return machine
+
+
+@pytest.fixture
+def nvidia(bare):
+    """A machine with a stand-in NVIDIA driver, no GPU and no daemon yet."""
+    return Nvidia(bare)
