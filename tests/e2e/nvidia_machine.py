@@ -183,11 +183,15 @@ class Nvidia(Sysfs):
             eventually(lambda celsius=celsius: self._temperatures(index) == {celsius})
 
     def _temperatures(self, index):
-        ours = (each for each in self.machine.json("devices") if each["attributes"].get("index") == str(index))
+        ours = (
+            each for each in self.machine.json("devices") if each["attributes"].get("index") == str(index)
+        )
         return {device["readings"].get("temperature") for device in ours if device["state"] != "offline"}
 
     def variables(self, *flags, **options):
-        return {name: text for name, text in super().variables(*flags, **options).items() if name in VARIABLES}
+        return {
+            name: text for name, text in super().variables(*flags, **options).items() if name in VARIABLES
+        }
 
     def granted(self, *flags):
         return self.variables(*flags)["ALLOT_GPU_UUIDS"]

@@ -38,7 +38,7 @@ def is_whole(gpu):
 def topology_rows(text):
     """Each GPU's row of `nvidia-smi topo -m`, as its cells for the GPUs and then its CPUs and NUMA node."""
     lines = re.sub(r"\x1b\[\d*m", "", text).splitlines()
-    rows = [line for line in lines if re.match(r"GPU\d+\s", line) and " X " in line]
+    rows = [line for line in lines if re.match(r"GPU\d+\s", line) and "X" in line.split()]
     for row in rows:
         cells = re.split(r" *\t *", row) if "\t" in row else row.split()
         rest = [cell for cell in cells[1:] if not re.fullmatch(r"X|NV\d+|" + "|".join(SCORES), cell)]

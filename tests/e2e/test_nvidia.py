@@ -8,7 +8,16 @@ import sys
 
 import pytest
 from harness import ALICE, STANDIN_MAJOR, eventually, make_node
-from nvidia_machine import DRIVER_NOT_LOADED, HANG, NVIDIA_MAJOR, VARIABLES, VERSION_MISMATCH, uuid, uuids, without_real_gpus
+from nvidia_machine import (
+    DRIVER_NOT_LOADED,
+    HANG,
+    NVIDIA_MAJOR,
+    VARIABLES,
+    VERSION_MISMATCH,
+    uuid,
+    uuids,
+    without_real_gpus,
+)
 
 pytestmark = without_real_gpus
 

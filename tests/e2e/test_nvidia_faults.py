@@ -8,7 +8,6 @@ from nvidia_machine import HANG, LOST, uuid, uuids, without_real_gpus
 pytestmark = without_real_gpus
 
 
-
 def test_a_gpu_that_is_lost_from_the_start_costs_only_itself(nvidia):
     """https://github.com/NVIDIA/k8s-device-plugin/issues/2038"""
     nvidia.install(minors=(0, 1, 2)).change(1, state=LOST)

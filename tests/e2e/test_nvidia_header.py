@@ -54,7 +54,10 @@ STRUCTURES = {
     "nvml_utilization": ("nvmlUtilization_st", "gpu memory"),
     "nvml_process": ("nvmlProcessInfo_v2_st", "pid usedGpuMemory gpuInstanceId computeInstanceId"),
     "nvml_event": ("nvmlEventData_st", "device eventType eventData gpuInstanceId computeInstanceId"),
-    "nvml_field": ("nvmlFieldValue_st", "fieldId scopeId timestamp latencyUsec valueType nvmlReturn value.uiVal"),
+    "nvml_field": (
+        "nvmlFieldValue_st",
+        "fieldId scopeId timestamp latencyUsec valueType nvmlReturn value.uiVal",
+    ),
 }
 
 PRELUDE = """

@@ -48,7 +48,9 @@ def test_a_pair_behind_nvswitches_gets_the_links_of_its_poorer_end(wired, is_old
 @pytest.mark.parametrize("extent", ["everything", "topology"])
 def test_one_bad_gpu_leaves_the_topology_of_the_others(wired, trouble, extent):
     """https://github.com/NVIDIA/k8s-device-plugin/issues/2038"""
-    wired.change(2, **dict.fromkeys(["state"] if extent == "everything" else ["path0", "path1", "path3"], trouble))
+    wired.change(
+        2, **dict.fromkeys(["state"] if extent == "everything" else ["path0", "path1", "path3"], trouble)
+    )
     wired.change(0, link0=LOST).start(probe_timeout="2s")
     others = {(0, 1): 20, (0, 3): 20, (1, 3): 50}
     eventually(lambda: others.items() <= wired.links().items())
@@ -71,7 +73,10 @@ def test_instances_have_no_nvlink(wired):
 def test_a_gpu_tells_its_cpus_and_its_one_numa_node(nvidia):
     nvidia.install().change(0, cpus="0-3,63-64,200", numa="8").change(1, cpus="", numa="0-1")
     attributes = [device["attributes"] for device in nvidia.start().json("devices")]
-    assert [(each.get("cpus"), each.get("numa")) for each in attributes[:2]] == [("0-3,63-64,200", "8"), (None, None)]
+    assert [(each.get("cpus"), each.get("numa")) for each in attributes[:2]] == [
+        ("0-3,63-64,200", "8"),
+        (None, None),
+    ]
 
 
 def test_sysfs_fills_in_what_the_driver_does_not_tell(nvidia):

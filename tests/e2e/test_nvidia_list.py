@@ -26,7 +26,14 @@ def test_the_others_stay_open_so_a_job_is_told_uuids(nvidia):
     nvidia.configure(gpus="1:3,2:0")
     nvidia.machine.start()
     eventually(nvidia.hung_calls)
-    unmanaged = {"nvidia2", "card1", "renderD128", "nvidia1", cap("gpu1/gi7/access"), cap("gpu1/gi7/ci0/access")}
+    unmanaged = {
+        "nvidia2",
+        "card1",
+        "renderD128",
+        "nvidia1",
+        cap("gpu1/gi7/access"),
+        cap("gpu1/gi7/ci0/access"),
+    }
     assert nvidia.can_open() == unmanaged
 
     nvidia.set_driver("ok")

@@ -20,7 +20,9 @@ def recordings(pattern):
 
 
 def memory_of(element):
-    return " ".join(str(smi.number(element, f"fb_memory_usage/{key}") or 0) for key in ("total", "used", "reserved"))
+    return " ".join(
+        str(smi.number(element, f"fb_memory_usage/{key}") or 0) for key in ("total", "used", "reserved")
+    )
 
 
 def play_gpu(nvidia, gpu, live_pids):
@@ -49,7 +51,12 @@ def play_gpu(nvidia, gpu, live_pids):
 
 def expected_devices(index, gpu, live_pids):
     minor = gpu.findtext("minor_number")
-    common = {"model": gpu.findtext("product_name"), "minor": minor, "pci": smi.sysfs_address(gpu), "state": "free"}
+    common = {
+        "model": gpu.findtext("product_name"),
+        "minor": minor,
+        "pci": smi.sysfs_address(gpu),
+        "state": "free",
+    }
     if smi.is_whole(gpu):
         yield common | {
             "id": gpu.findtext("uuid"),
@@ -57,14 +64,19 @@ def expected_devices(index, gpu, live_pids):
             "memory": str(smi.number(gpu, "fb_memory_usage/total")),
             "readings": smi.readings(gpu),
             "processes": {
-                live_pids[each.findtext("pid")]: smi.number(each, "used_memory") for each in gpu.iter("process_info")
+                live_pids[each.findtext("pid")]: smi.number(each, "used_memory")
+                for each in gpu.iter("process_info")
             },
         }
     for instance in gpu.iter("mig_device"):
         gi, ci = (smi.number(instance, f"{kind}_instance_id") for kind in ("gpu", "compute"))
         yield common | {
             "id": mig_uuid(index, gi, ci),
-            "nodes": {f"nvidia{minor}", cap(f"gpu{minor}/gi{gi}/access"), cap(f"gpu{minor}/gi{gi}/ci{ci}/access")},
+            "nodes": {
+                f"nvidia{minor}",
+                cap(f"gpu{minor}/gi{gi}/access"),
+                cap(f"gpu{minor}/gi{gi}/ci{ci}/access"),
+            },
             "memory": str(smi.number(instance, "fb_memory_usage/total")),
             "readings": smi.readings(instance) | {"temperature": smi.readings(gpu)["temperature"]},
             "processes": {},
@@ -84,7 +96,9 @@ def summary(device):
 def test_a_recorded_machine_is_discovered(nvidia, path):
     root = ElementTree.parse(path)
     # allot shows only processes that exist.
-    live_pids = {pid.text: nvidia.machine.spawn("sleep", 600).pid for pid in root.iterfind(".//process_info/pid")}
+    live_pids = {
+        pid.text: nvidia.machine.spawn("sleep", 600).pid for pid in root.iterfind(".//process_info/pid")
+    }
     gpus = root.findall("gpu")
     for gpu in gpus:
         play_gpu(nvidia, gpu, live_pids)

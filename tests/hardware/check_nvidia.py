@@ -1,9 +1,11 @@
 """Checks discovery and isolation on this machine's real NVIDIA GPUs, through a throwaway daemon.
 
-It needs only Python, a C compiler and the driver. It briefly runs a kernel on every GPU.
+It needs only Python, a C compiler and the driver. It briefly runs a kernel on every GPU and MIG instance,
+and changes no setting.
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,22 +17,20 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "e2e"))
 
 from harness import BUILD, Machine, eventually  # noqa: E402
+from nvidia_smi import is_whole, readings, score, sysfs_address, topology_rows  # noqa: E402
 
 SUM_OF_SQUARES = sum(i * i for i in range(256))
 EXIT_NO_GPU = 3
 DISCOVERY_SECONDS = 90
 UNKNOWN_VALUES = ("N/A", "Insufficient Permissions")
+# How far a reading may move between two looks at an idle GPU.
+DRIFT = {"utilization": 25, "memory_used": 256, "temperature": 10, "power": 75}
 
 
 def expect(what, found, wanted):
     if found != wanted:
         sys.exit(f"FAILED: {what}\n  found:  {found}\n  wanted: {wanted}")
     print(f"ok: {what}")
-
-
-def sysfs_address(bus_id):
-    domain, rest = bus_id.split(":", 1)
-    return f"{int(domain, 16):04x}:{rest.lower()}"
 
 
 def ask_nvidia_smi():
@@ -43,10 +43,6 @@ def ask_nvidia_smi():
     return ElementTree.fromstring(result.stdout).findall("gpu") if result.returncode == 0 else []
 
 
-def is_whole(gpu):
-    return gpu.findtext("mig_mode/current_mig") != "Enabled"
-
-
 def check_discovery(machine, gpus):
     eventually(
         lambda: all(plugin["state"] != "starting" for plugin in machine.json("info")["plugins"]),
@@ -54,6 +50,8 @@ def check_discovery(machine, gpus):
     )
     # In a container, NVML may count GPUs that it cannot reach. They have no UUID, and nvidia-smi omits them.
     devices = [device for device in machine.json("devices") if device["id"].startswith("GPU-")]
+    # One in MIG mode is listed only as its instances, if it has any.
+    gpus = [gpu for gpu in gpus if gpu.find("mig_devices/mig_device") is None]
     uuids = [gpu.findtext("uuid") for gpu in gpus]
     expect("allot lists the GPUs that nvidia-smi does", [device["id"] for device in devices], uuids)
 
@@ -68,6 +66,42 @@ def check_discovery(machine, gpus):
         found = {name: device["attributes"].get(name) for name in wanted}
         expect(f"{device['name']} matches nvidia-smi", found, wanted)
         expect(f"{device['name']}'s state", device["state"], "free" if is_whole(gpu) else "offline")
+        for name, value in readings(gpu).items():
+            ours = device["readings"].get(name)
+            is_near = ours is not None and abs(ours - value) <= DRIFT[name]
+            expect(f"{device['name']}'s {name}, {ours}, is near {value}", is_near, True)
+
+
+def output_of_nvidia_smi(*arguments):
+    return subprocess.check_output(["nvidia-smi", *arguments], text=True, timeout=120)
+
+
+def check_links(machine, gpus):
+    whole = {index: gpu.findtext("uuid") for index, gpu in enumerate(gpus) if is_whole(gpu)}
+    if len(whole) < 2:
+        print("NOT CHECKED: links, because there are not two whole GPUs")
+        return
+    rows = [cells for cells, _, _ in topology_rows(output_of_nvidia_smi("topo", "-m"))]
+    links = {device["id"]: device["links"] for device in machine.json("topology")["devices"]}
+    for index, uuid in whole.items():
+        wanted = {other: score(rows[index][column]) for column, other in whole.items() if column != index}
+        # nvidia-smi shows two GPUs of one board as PIX.
+        found = {other: 50 if links[uuid].get(other) == 60 else links[uuid].get(other) for other in wanted}
+        expect(f"the links of {uuid} match nvidia-smi", found, wanted)
+
+
+def check_instances(machine):
+    listed = re.findall(r"MIG (\S+)\s+Device\s+\d+: \(UUID: (\S+)\)", output_of_nvidia_smi("-L"))
+    devices = [device for device in machine.json("devices") if device["id"].startswith("MIG-")]
+    found = [(device["attributes"]["partition"], device["id"]) for device in devices]
+    expect("allot lists the MIG instances that nvidia-smi does", found, listed)
+    if not listed:
+        print("NOT CHECKED: jobs on MIG instances, because there are none")
+    for _, uuid in listed:
+        # Which UUID CUDA gives for an instance depends on its version.
+        status, lines = compute(machine, "--device", uuid)
+        sums = [line.split()[-1] for line in lines]
+        expect(f"a job computes on {uuid} alone", (status, sums), (0, [str(SUM_OF_SQUARES)]))
 
 
 def compute(machine, *flags, wrapper=()):
@@ -115,9 +149,11 @@ def check_machine(folder, gpus):
         machine.env["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
     try:
         check_discovery(machine.start(), gpus)
+        check_links(machine, gpus)
+        check_instances(machine)
         uuids = [gpu.findtext("uuid") for gpu in gpus if is_whole(gpu)]
         if not uuids:
-            print("NOT CHECKED: jobs, because every GPU is in MIG mode")
+            print("NOT CHECKED: jobs on whole GPUs, because every GPU is in MIG mode")
             return
         check_grants(machine, uuids)
         check_denials(machine, uuids)
