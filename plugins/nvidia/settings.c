@@ -56,7 +56,8 @@ static int read_gpus(const struct allot_host *host, struct settings *settings, s
     auto_buffer struct buffer items = {0};
 
     read_items(host, "gpus", &items);
-    if (!host->option(host, "gpus") || (strings_count(&items) == 1 && strcasecmp(items.data, "auto") == 0))
+    if (!host->option(host, "gpus") ||
+        (strings_count(&items) == 1 && strcasecmp(buffer_text(&items), "auto") == 0))
         return 0;
     if (items.size == 0)
         return host->reject_option(host, "gpus", err, "gpus is empty; give auto, or pairs such as 0:0,1:1");

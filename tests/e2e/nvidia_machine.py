@@ -30,7 +30,7 @@ def mig_uuid(index, gi, ci=0):
 
 
 def capability_minors():
-    """Numbered as the driver's nv-caps.c does it: minor 0 is NVLink's, and every possible instance follows."""
+    """Numbered as in the driver's nv-caps.c: minor 0 is NVLink's, and every possible instance follows."""
     names = ["config", "monitor"]
     for gpu in range(32):
         for gi in range(15):

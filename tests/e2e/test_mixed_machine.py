@@ -27,7 +27,9 @@ class Workstation(Vendors, Bench):
     def add_nvidia(self, address, render):
         self.add_drm(self.add_pci(address, "nvidia", 0x10DE), card=render - 127, render=render)
         make_node(self.dev / "nvidia0", NVIDIA_MAJOR, 0)
-        (self.machine.dir / "nvml.txt").write_text(f"driver ok\ngpu {NVIDIA} 0 {address} ok\n")
+        facts = ("state ok", f"uuid {NVIDIA}", "name Stand-in GPU", "minor 0", f"pci {address}")
+        lines = ["driver state ok", "driver count 1", *(f"0 {fact}" for fact in facts)]
+        (self.machine.dir / "nvml.txt").write_text("\n".join(lines))
         self.machine.daemon_env |= {
             "LD_LIBRARY_PATH": str(self.machine.prefix / "standins"),
             "ALLOT_STANDIN_NVML": str(self.machine.dir / "nvml.txt"),

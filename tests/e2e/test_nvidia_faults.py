@@ -45,7 +45,7 @@ def test_a_lost_gpu_does_not_inherit_the_uuid_of_one_that_moved(nvidia):
 
 
 def test_a_hung_gpu_costs_only_itself_and_is_probed_once(nvidia):
-    machine = nvidia.install().start(probe_timeout="1s")
+    nvidia.install().start(probe_timeout="1s")
     nvidia.change(1, state=HANG)
     assert "did not answer" in nvidia.await_device(uuid(1), "offline")["reason"]
 

@@ -1,4 +1,4 @@
-"""plugins/nvidia/nvml.h against NVIDIA's own nvml.h, from their nvidia-nvml-dev wheel. The compiler is the judge."""
+"""plugins/nvidia/nvml.h against NVIDIA's own nvml.h, from their nvidia-nvml-dev wheel."""
 
 import importlib.metadata
 import platform
