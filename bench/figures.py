@@ -8,6 +8,7 @@ from enum import Enum
 
 KERNEL = "kernel's floor"
 EXHAUSTIVE = "exhaustive search"
+YARN, YARN_TUNED, YARN_SYNCED = "YARN", "YARN, tuned", "YARN, synced"
 YARN_RULE = "YARN's rule"
 
 
@@ -105,6 +106,18 @@ class Row(Enum):
     STALL_IDLE = "The slowest of as many with no intake, ms"
     CARD_RUN = "Blocking FPGA job with no bitstream, ms"
     CARD_RUN_LOADED = "The same with a 200 MB bitstream that a card holds, ms"
+    SUBMIT_TO_START = "From submission to a one-GPU job's start, ms"
+    CONTAINER_RATE = "One-GPU jobs or containers, per second"
+    PSS_AFTER_WORK = "PSS of all its processes after those, MiB"
+    ASSIGN_ALONE = "Assign and release a device, one caller, per second"
+    ASSIGN_TOGETHER = "Assign and release a device, eight callers, per second"
+    CALL_CHECK = "YARN executor: check the setup, ms"
+    CALL_LOCALIZE = "YARN executor: run a localizer, ms"
+    CALL_MODULE = "YARN executor: one module, ms"
+    CALL_LAUNCH = "YARN executor: launch a container and see it end, ms"
+    CALL_SIGNAL = "YARN executor: signal, ms"
+    CALL_LIST = "YARN executor: list, ms"
+    CALL_DELETE = "YARN executor: delete, ms"
     FLOOR_SPAWN = "Spawn the job and wait, ms"
     FLOOR_CONFINED = "The same in a new cgroup with a device filter, ms"
     FLOOR_SYNC = "Overwrite 4 KiB and `fdatasync`, ms"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from figures import YARN_RULE, Figures, Row
+from figures import YARN, YARN_RULE, YARN_SYNCED, YARN_TUNED, Figures, Row
 from measures.placement import LARGE_ROWS, SMALL_ROWS
 from measures.plan import Plan
 from measures.programmings import WORKLOADS
@@ -70,6 +70,14 @@ _TARGETS = (
         Row.UNCHECKED,
         1.05,
     ),
+    *(_against(peer, "Submission to start", Row.SUBMIT_TO_START, 1 / 50) for peer in (YARN, YARN_TUNED)),
+    *(
+        _against(peer, "Jobs per second", Row.CONTAINER_RATE, 50, at_least=True)
+        for peer in (YARN, YARN_TUNED)
+    ),
+    *(_against(peer, "Memory", Row.PSS_AFTER_WORK, 1 / 50) for peer in (YARN, YARN_TUNED)),
+    _against(YARN_SYNCED, "Assign and release, one caller", Row.ASSIGN_ALONE, 2, at_least=True),
+    _against(YARN_SYNCED, "Assign and release, eight callers", Row.ASSIGN_TOGETHER, 2, at_least=True),
     *(_against(YARN_RULE, row.value, row, 1 / 3) for row in WORKLOADS),
     _own_ratio(
         "Submit with a known bitstream, 200 MB / 1 kB (give or take 5% of noise)",

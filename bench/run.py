@@ -27,6 +27,7 @@ from measures.philly import philly
 from measures.placement import placement
 from measures.plan import FULL, QUICK, Plan
 from measures.programmings import programmings
+from measures.yarn import assigning, executor, yarn
 from report import report
 from rig import BUILD, BenchError, require
 from systems.allot import Allot
@@ -37,7 +38,7 @@ from timing import build_programs
 
 SYSTEMS: dict[str, type[System]] = {Allot.name: Allot, TaskSpooler.name: TaskSpooler, Slurm.name: Slurm}
 SYSTEM_MEASURES = {measure.__name__: measure for measure in (blocking, burst, handover, backlog, library)}
-ROOT_MEASURES = (floor, health, listing, grants, bitstreams, lockstep)
+ROOT_MEASURES = (floor, health, listing, grants, bitstreams, lockstep, yarn, assigning, executor)
 LONE_MEASURES = {
     measure.__name__: measure for measure in (philly, choosing, placement, programmings, *ROOT_MEASURES)
 }

@@ -3,7 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import ClassVar
@@ -74,7 +74,11 @@ class System(Scratch, ABC):
 
     def total_pss_mib(self) -> float:
         # Under systemd, allot moves its children out of our cgroup, to a scope of their own.
-        return sum(_memory_mib(pid, "Pss") for pid in self.cgroup.pids() | _descendants(self.daemon_pid))
+        return pss_mib(self.cgroup.pids() | _descendants(self.daemon_pid))
+
+
+def pss_mib(pids: Iterable[int]) -> float:
+    return sum(_memory_mib(pid, "Pss") for pid in pids)
 
 
 def _descendants(pid: int) -> set[int]:
