@@ -19,6 +19,7 @@ model = declare_dependency(
   dependencies: base,
   link_with: static_library('model',
     'model/condition.c', 'model/job.c', 'model/machine.c', 'model/policy.c', 'model/resource.c', 'model/state.c',
+    'model/tasks.c',
     dependencies: base))
 
 subdir('placement')
@@ -29,7 +30,7 @@ policy = declare_dependency(
     'ledger/ledger.c',
     'sched/admission.c', 'sched/capacity.c', 'sched/explain.c', 'sched/guarantee.c', 'sched/lanes.c', 'sched/line.c',
     'sched/pass.c', 'sched/pools.c', 'sched/reclaim.c', 'sched/replay.c', 'sched/scheduler.c', 'sched/seniors.c',
-    'sched/devices.c', 'sched/images.c', 'sched/selection.c', 'sched/stall.c', 'sched/tree.c',
+    'sched/bookings.c', 'sched/devices.c', 'sched/images.c', 'sched/selection.c', 'sched/stall.c', 'sched/tree.c',
     dependencies: model))
 
 config = declare_dependency(
@@ -112,12 +113,14 @@ executable('allot-intake', 'intake/cache.c', 'intake/main.c', 'intake/source.c',
 interface_hash = import('fs').hash('protocol/io.allot.varlink', 'sha1')
 
 executable('allotd',
-  'store/database.c', 'store/jobs.c', 'store/machine.c', 'store/usage.c',
+  'store/database.c', 'store/job_rows.c', 'store/jobs.c', 'store/machine.c', 'store/usage.c',
   'isolate/scope.c',
   'daemon/callers.c', 'daemon/check.c', 'daemon/confine.c', 'daemon/health.c', 'daemon/hooks.c',
   'daemon/instance.c', 'daemon/inventory.c', 'daemon/jobs.c', 'daemon/launch.c', 'daemon/lease.c',
   'daemon/lifecycle.c', 'daemon/logs.c', 'daemon/main.c', 'daemon/methods_jobs.c', 'daemon/methods_machine.c',
   'daemon/methods_submit.c', 'daemon/methods_update.c', 'daemon/parameters.c', 'daemon/peer.c',
+  'daemon/arrays.c', 'daemon/bookings.c', 'daemon/dependencies.c', 'daemon/methods_retry.c', 'daemon/shares.c',
+  'daemon/job_filter.c', 'daemon/methods_list.c', 'daemon/submission.c',
   'daemon/bitstreams.c', 'daemon/blame.c', 'daemon/chores.c', 'daemon/intake.c', 'daemon/programming.c', 'daemon/hotplug.c', 'daemon/merge.c', 'daemon/numa.c',
   'daemon/recovery.c', 'daemon/server.c', 'daemon/service.c', 'daemon/shims.c', 'daemon/supervise.c',
   'daemon/delegation.c', 'daemon/methods_yarn.c', 'daemon/pools.c',

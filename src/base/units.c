@@ -213,3 +213,13 @@ struct short_text format_memory(uint64_t mib)
              in_gib ? "Gi" : "Mi");
     return result;
 }
+
+struct short_text format_date(uint64_t usec)
+{
+    struct short_text result = {""};
+    struct tm local;
+
+    if (localtime_r(&(time_t){(time_t)(usec / USEC_PER_SEC)}, &local))
+        strftime(result.text, sizeof result.text, "%F %R %Z", &local);
+    return result;
+}

@@ -28,3 +28,5 @@ struct short_text {
 
 struct short_text format_duration(uint64_t usec);
 struct short_text format_memory(uint64_t mib);
+/* In local time, to the minute. */
+struct short_text format_date(uint64_t usec);

@@ -50,6 +50,7 @@ static int read_number_setting(struct document *document, const char *key, const
         {"default-time", parse_duration, &spec->rules.default_time_usec},
         {"max-time", parse_duration, &spec->rules.max_time_usec},
         {"reorder", parse_duration, &spec->rules.reorder_usec},
+        {"book-ahead", parse_duration, &spec->rules.book_ahead_usec},
         {"half-life", parse_duration, &spec->rules.half_life_usec},
     };
 
@@ -59,7 +60,7 @@ static int read_number_setting(struct document *document, const char *key, const
     return document_reject(
         document, key_node,
         "unknown key '%s'; expected capacity, maximum, queues, submit, admins, program, state, order, "
-        "half-life, reorder, "
+        "half-life, reorder, book-ahead, "
         "default-time, max-time, max-running, max-waiting, user-limit, user-max-running or user-max-waiting",
         key);
 }

@@ -80,7 +80,7 @@ static bool has_other_cards(const struct live_job *live)
 
         if (!is_usable && strings_contain(&request->pins, device->id))
             return false;
-        usable[device->resource] += is_usable;
+        usable[device->resource] += is_usable ? machine_amount_of(machine, device, WHOLE_DEVICE) : 0;
     }
     STRINGS_FOREACH(id, &live->job.held) {
         size_t resource = machine_device(machine, id)->resource;

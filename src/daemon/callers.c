@@ -74,7 +74,8 @@ static void answer_if_due(struct connection *connection, const struct live_job *
         return;
     if (role == ROLE_SUBMIT) {
         reply_with_job(connection, json_pack("{s:I}", "id", (json_int_t)connection->job_id), true);
-    } else if (!live || job_state_is_final(live->job.state)) {
+    } else if (!live || job_state_is_final(live->job.state) ||
+               (role == ROLE_WAIT_FOR_START && (live->phase == PHASE_RUNNING || live->job.tasks.made > 0))) {
         reply_with_job(connection, json_object(), true);
     } else if (role == ROLE_ACQUIRE && live->phase == PHASE_RUNNING) {
         reply_with_job(connection, describe_grant(connection->daemon, &live->job), true);
@@ -149,8 +150,8 @@ static int judge_batch(struct connection *connection, struct allot_error *err)
 
 static bool is_awaited(const struct connection *connection, const struct job *job)
 {
-    return job->uid == connection->peer.identity.uid && job->kind != JOB_LEASE &&
-           job->id <= connection->last_id && job->id != connection->job_id;
+    return job->uid == connection->peer.identity.uid && job->kind != JOB_LEASE && job->kind != JOB_HOLD &&
+           !job->array_id && job->id <= connection->last_id && job->id != connection->job_id;
 }
 
 static void judge_if_due(struct connection *connection)
@@ -165,8 +166,9 @@ static void judge_if_due(struct connection *connection)
 void callers_wait_for_all(struct connection *connection, uint64_t except_id)
 {
     struct daemon *daemon = connection->daemon;
+    const struct live_job *own = jobs_find(daemon, except_id);
 
-    connection->job_id = except_id;
+    connection->job_id = own && own->job.array_id ? own->job.array_id : except_id;
     connection->last_id = daemon->last_job_id;
     connection->remaining = 0;
     DAEMON_FOREACH_JOB(live, daemon)

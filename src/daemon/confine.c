@@ -27,7 +27,7 @@ static void make_rules(const struct live_job *live, struct filter_rules *rules)
     STRINGS_FOREACH(id, &live->job.devices) {
         const struct device *device = machine_device(&daemon->machine, id);
 
-        if (device && device->holder == live->job.id) {
+        if (device && device_share_of(device, live->job.id) > 0) {
             buffer_append(&rules->granted, device->nodes.data, device->nodes.size);
             buffer_append(&rules->granted, device->shared_nodes.data, device->shared_nodes.size);
         }

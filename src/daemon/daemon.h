@@ -22,6 +22,7 @@ struct programming;
 struct reload;
 struct shim;
 struct staging;
+struct sweep;
 struct user_load;
 
 enum job_phase {
@@ -57,6 +58,9 @@ struct live_job {
     struct job_command *command; /* only until it is first saved */
     struct shim *shim;
     struct staging *staging;
+    struct sweep *sweep;
+    struct buffer dependants;        /* of uint64_t: the jobs that wait for it to end */
+    uint64_t repeats_id;             /* the job that it runs again, until that is saved */
     struct programming *programming; /* while its cards are being readied */
     struct buffer refusals; /* strings: the id of each card that would not take its bitstream, and why */
     int lifeline_fd;
@@ -134,6 +138,9 @@ struct daemon {
     struct live_job *staged;  /* the waiting job whose process is ready */
     struct buffer pool_line;  /* of uint64_t: the pools' waiting jobs, and perhaps some that no longer wait */
     bool may_have_stray_pins; /* a waiting job may name a device that has changed pools */
+    struct buffer endings;    /* of dependencies.c's own */
+    struct buffer bookings;   /* of struct live_job *: those that have not begun */
+    sd_event_source *booking_timer;
     bool should_schedule;
     char *stall; /* a shortage that has paused all starts */
     sd_event_source *stall_timer;

@@ -10,24 +10,29 @@
 /* A device that keeps coming and going must not make a job's record grow for ever. */
 #define WARNING_MAX_BYTES 2048
 
-/* The job is left running: it may have other devices, and work to save. */
-static void tell_holder(struct daemon *daemon, const struct device *device, const char *event,
-                        const char *cause)
+void health_warn(struct live_job *live, const char *news)
 {
-    struct live_job *live = jobs_find(daemon, device->holder);
-    if (!live || live->job.state != ALLOT_RUNNING)
-        return;
-
     struct job *job = &live->job;
-    auto_free char *news = must_format("device %s %s: %s", device->name, event, cause);
+    if (job->state != ALLOT_RUNNING)
+        return;
     if (job->warning && (strstr(job->warning, news) || strlen(job->warning) > WARNING_MAX_BYTES))
         return;
 
     auto_free char *earlier = job->warning;
     job->warning = must_format("%s%s%s", earlier ?: "", earlier ? "; " : "", news);
     jobs_touch(live);
-    logs_append_line(&daemon->logs, job->id, news);
+    logs_append_line(&live->daemon->logs, job->id, news);
     callers_notify(live, news);
+}
+
+/* They are left running: they may have other devices, and work to save. */
+static void tell_holders(struct daemon *daemon, const struct device *device, const char *event,
+                         const char *cause)
+{
+    auto_free char *news = must_format("device %s %s: %s", device->name, event, cause);
+
+    VECTOR_FOREACH(const struct holding, holding, &device->holdings)
+        health_warn(jobs_find(daemon, holding->job_id), news);
 }
 
 void health_set(struct daemon *daemon, struct device *device, enum device_health health, const char *fault)
@@ -40,7 +45,7 @@ void health_set(struct daemon *daemon, struct device *device, enum device_health
     /* It may have been reset. */
     inventory_forget_bitstream(daemon, device);
     if (!device->is_fenced)
-        tell_holder(daemon, device, "is offline", fault);
+        tell_holders(daemon, device, "is offline", fault);
 }
 
 void health_set_drain(struct daemon *daemon, struct device *device, const char *reason)
@@ -60,5 +65,5 @@ void health_fence(struct daemon *daemon, struct device *device, const char *fail
     device->is_fenced = daemon->devices_unsaved = true;
     log_line("device %s is fenced: %s", device->name, failure);
     inventory_forget_bitstream(daemon, device);
-    tell_holder(daemon, device, "has failed", failure);
+    tell_holders(daemon, device, "has failed", failure);
 }

@@ -8,3 +8,6 @@ void health_set(struct daemon *daemon, struct device *device, enum device_health
 void health_set_drain(struct daemon *daemon, struct device *device, const char *reason);
 /* The first failure stands as its reason. */
 void health_fence(struct daemon *daemon, struct device *device, const char *failure);
+
+/* Tells a running job of trouble, once: in its log or its client, and as its warning. */
+void health_warn(struct live_job *live, const char *news);

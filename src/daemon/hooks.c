@@ -9,6 +9,7 @@
 #include "daemon/jobs.h"
 #include "daemon/lifecycle.h"
 #include "daemon/pools.h"
+#include "daemon/shares.h"
 #include "ledger/ledger.h"
 #include "plugins/plugin.h"
 #include "plugins/reports.h"
@@ -199,8 +200,9 @@ void hooks_allocate(struct live_job *live, const struct buffer *ids, const struc
     for (size_t i = 0; i < live->daemon->n_plugins; i++) {
         struct hook_part *part = begin_part(run, live->daemon->plugins[i], ids);
 
-        /* It knows nothing of what the cards hold. */
-        if (part && part->plugin->has_choose && live->job.request.bitstream.size == 0)
+        /* It knows nothing of what the cards hold, nor of who shares them. */
+        if (part && part->plugin->has_choose && live->job.request.bitstream.size == 0 &&
+            !shares_of_job(&live->daemon->machine, &live->job))
             choose_part(part, pins);
         else if (part)
             allocate_part(part);
@@ -229,7 +231,8 @@ static void give_back(struct hook_part *part)
         any_obsolete |= machine_device(&daemon->machine, id)->obsolete;
     ledger_give_back(&daemon->machine, &live->job, &part->ids);
     STRINGS_FOREACH(id, &part->ids)
-        pools_on_given_back(daemon, machine_device(&daemon->machine, id));
+        if (!machine_device(&daemon->machine, id)->holder)
+            pools_on_given_back(daemon, machine_device(&daemon->machine, id));
     jobs_touch(live);
     daemon->should_schedule = true;
     if (any_obsolete && !daemon->stopping)
@@ -252,17 +255,22 @@ static void on_released(const json_t *reply, const char *problem, void *userdata
     struct hook_part *part = userdata;
     struct live_job *live = part->run->live;
     struct daemon *daemon = live->daemon;
-    bool cleans =
-        part->plugin && part->plugin->entry->cleanup.size > 0 && !live->left_no_trace && !daemon->stopping;
+    bool cleans = part->plugin && part->plugin->entry->cleanup.size > 0 &&
+                  (!live->left_no_trace || shares_of_job(&daemon->machine, &live->job)) && !daemon->stopping;
 
+    /* A shared device is cleaned after the last of its holders, whoever that has turned out to be. */
+    ledger_begin_release(&daemon->machine, &part->ids);
     STRINGS_FOREACH(id, &part->ids) {
+        struct device *device = machine_device(&daemon->machine, id);
+
         if (problem)
             drain_unclean(daemon, id, problem);
-        if (cleans)
-            chores_clean(live, part->plugin, machine_device(&daemon->machine, id), on_cleaned, part);
-        part->n_cleaning += cleans;
+        if (cleans && device->releasing) {
+            chores_clean(live, part->plugin, device, on_cleaned, part);
+            part->n_cleaning++;
+        }
     }
-    if (!cleans)
+    if (part->n_cleaning == 0)
         give_back(part);
 }
 

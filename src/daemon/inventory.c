@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/places.h"
 #include "base/text.h"
+#include "daemon/bookings.h"
 #include "daemon/confine.h"
 #include "daemon/health.h"
 #include "daemon/merge.h"
@@ -93,6 +94,7 @@ void inventory_settle(struct daemon *daemon)
         buffer_append(&managed, plugin->rejected_nodes.data, plugin->rejected_nodes.size);
     }
 
+    bookings_refresh(daemon);
     daemon->should_schedule = true;
     if (inventory_is_guarded(daemon) && buffer_assign(&daemon->managed_nodes, managed.data, managed.size))
         confine_refresh_filters(daemon);
@@ -243,7 +245,7 @@ void inventory_set_totals(struct daemon *daemon)
         int resource = machine_ensure_resource(machine, item->name);
 
         if (resource >= 0)
-            machine->resources[resource].total = item->amount;
+            machine->resources[resource].total = item->amount * machine->resources[resource].unit;
     }
 }
 
@@ -252,6 +254,7 @@ int inventory_load(struct daemon *daemon, struct allot_error *err)
     struct machine *machine = &daemon->machine;
 
     machine_init(machine, 0, 0);
+    machine->shares_gpus = true;
     inventory_set_totals(daemon);
 
     auto_free char *boot = boot_id(), *last_boot = store_setting(daemon->store, "boot");

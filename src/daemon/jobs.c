@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "daemon/arrays.h"
 #include "daemon/bitstreams.h"
 #include "loop/events.h"
 
@@ -52,6 +53,8 @@ void jobs_forget(struct live_job *live)
     jobs_drop_command(live);
     bitstreams_let_go(live->daemon, &live->job.request.bitstream);
     buffer_clear(&live->refusals);
+    buffer_clear(&live->dependants);
+    arrays_forget(live);
     job_done(&live->job);
     free(live);
 }

@@ -6,6 +6,7 @@
 #include "base/socket.h"
 #include "daemon/confine.h"
 #include "daemon/jobs.h"
+#include "daemon/shares.h"
 #include "daemon/supervise.h"
 #include "model/bitstream.h"
 #include "model/credentials.h"
@@ -41,6 +42,30 @@ static void add_list_variable(struct buffer *settings, const char *name, const s
     buffer_append(settings, "", 1);
 }
 
+/* One that does not apply is removed, since the submitter may be a job itself. */
+static void add_number_variable(struct buffer *settings, const char *name, bool applies, uint64_t value)
+{
+    if (applies)
+        buffer_printf(settings, "%s=%" PRIu64 "%c", name, value, '\0');
+    else
+        strings_add(settings, name);
+}
+
+static void add_share_variables(struct buffer *settings, const struct machine *machine, const struct job *job)
+{
+    uint64_t share = shares_of_job(machine, job), memory_mib = 0;
+
+    STRINGS_FOREACH(id, &job->devices) {
+        const struct device *device = share ? machine_device(machine, id) : NULL;
+
+        if (device && device_share_of(device, job->id) == share)
+            memory_mib = shares_memory_mib(device, share);
+    }
+    buffer_printf(settings, share ? "ALLOT_GPU_SHARE=%g" : "ALLOT_GPU_SHARE", (double)share / WHOLE_DEVICE);
+    buffer_append(settings, "", 1);
+    add_number_variable(settings, "ALLOT_GPU_MEMORY", memory_mib > 0, memory_mib);
+}
+
 static bool names_variable(const struct buffer *settings, const char *setting)
 {
     size_t length = strcspn(setting, "=");
@@ -74,9 +99,11 @@ void launch_variables(const struct daemon *daemon, const struct job *job, struct
     auto_buffer struct buffer paths = {0};
 
     buffer_printf(settings, "ALLOT_JOB_ID=%" PRIu64 "%c", job->id, '\0');
-    buffer_printf(settings, job->preemptions ? "ALLOT_PREEMPTIONS=%" PRIu64 : "ALLOT_PREEMPTIONS",
-                  job->preemptions);
-    buffer_append(settings, "", 1);
+    add_number_variable(settings, "ALLOT_PREEMPTIONS", job->preemptions > 0, job->preemptions);
+    add_number_variable(settings, "ALLOT_ATTEMPTS", job->attempts > 0, job->attempts);
+    add_number_variable(settings, "ALLOT_ARRAY_ID", job->array_id > 0, job->array_id);
+    add_number_variable(settings, "ALLOT_TASK_ID", job->array_id > 0, job->task_id);
+    add_share_variables(settings, &daemon->machine, job);
     buffer_printf(settings, "ALLOT_BITSTREAM_SHA256%s%s%c", job->request.bitstream.size ? "=" : "",
                   bitstream_sha256(&job->request.bitstream) ?: "", '\0');
     add_list_variable(settings, "ALLOT_DEVICES", &job->devices);
@@ -152,7 +179,7 @@ static int stage(struct live_job *live, struct allot_error *err)
 {
     auto_command struct job_command loaded = {0};
     const struct job_command *command = live->command ?: &loaded;
-    struct shim_order order = {SHIM_PREPARE, .is_rerun = live->job.preemptions > 0};
+    struct shim_order order = {SHIM_PREPARE, .is_rerun = job_has_run_before(&live->job)};
     int fds[SHIM_FDS] = {-1, -1, -1, -1, -1, -1};
 
     int r = live->command ? 0 : store_load_command(live->daemon->store, live->job.id, &loaded, err);

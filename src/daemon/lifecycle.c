@@ -4,7 +4,10 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "daemon/arrays.h"
+#include "daemon/bookings.h"
 #include "daemon/confine.h"
+#include "daemon/dependencies.h"
 #include "daemon/hooks.h"
 #include "daemon/instance.h"
 #include "daemon/inventory.h"
@@ -21,6 +24,7 @@
 #include "loop/events.h"
 #include "sched/explain.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
 
 #define STARTS_PER_TURN 32
@@ -30,7 +34,7 @@
 
 static uint64_t wait_left_usec(const struct job *job)
 {
-    return job->wait_timeout_usec && !job->preemptions
+    return job->wait_timeout_usec && !job_has_run_before(job) && !job->tasks.made
                ? usec_between(date_usec(), job->submitted_usec + job->wait_timeout_usec)
                : USEC_NEVER;
 }
@@ -51,15 +55,29 @@ static int on_waited_too_long(sd_event_source *source, uint64_t usec, void *user
     return 0;
 }
 
+static void show_to_scheduler(struct live_job *live)
+{
+    const struct job *job = &live->job;
+
+    if (job->kind == JOB_ARRAY && (job->cancelling || job->tasks.made == job->tasks.total))
+        return;
+    if (job->dependencies.size > 0 || job->starts_usec ||
+        (job->kind == JOB_ARRAY && !arrays_can_make_task(live)))
+        scheduler_block(live->daemon->scheduler, &live->ticket);
+    else
+        scheduler_enqueue(live->daemon->scheduler, &live->ticket);
+}
+
 void lifecycle_enqueue(struct live_job *live)
 {
     struct daemon *daemon = live->daemon;
 
     scheduler_remove(daemon->scheduler, &live->ticket, date_usec());
     live->phase = PHASE_QUEUED;
-    live->ticket.absent = live->job.kind != JOB_BATCH && !live->callers;
+    live->ticket.absent = job_kind_has_client(live->job.kind) && !live->callers;
     if (!pools_enqueue(live))
-        scheduler_enqueue(daemon->scheduler, &live->ticket);
+        show_to_scheduler(live);
+    bookings_note(live);
     daemon->should_schedule = true;
 
     /* Never at once, so that even the shortest timeout lets a job start on devices that are free. */
@@ -119,10 +137,37 @@ void lifecycle_settle(struct live_job *live)
     }
 }
 
+/* Returns whether the job waits again. */
+static bool try_again(struct live_job *live, enum allot_state state, int exit_code, const char *reason)
+{
+    struct job *job = &live->job;
+    if (job->state != ALLOT_RUNNING || state == ALLOT_DONE || state == ALLOT_CANCELLED ||
+        job->attempts >= job->retries || (job->cancelling && !job->preempted_for))
+        return false;
+
+    auto_free char *status = must_format("it exited with %d", exit_code);
+    auto_free char *news = must_format("%s; retry %" PRIu64 " of %" PRIu64 " follows", reason ?: status,
+                                       ++job->attempts, job->retries);
+    logs_append_line(&live->daemon->logs, job->id, news);
+    source_clear(&live->timer);
+    text_assign(&job->reason, NULL);
+    job->ended_usec = job->preempted_for = 0;
+    job->cancelling = live->was_staged = false;
+    lifecycle_roll_back(live, NULL);
+    return true;
+}
+
 void lifecycle_end(struct live_job *live, enum allot_state state, int exit_code, const char *reason)
 {
     struct job *job = &live->job;
 
+    if (try_again(live, state, exit_code, reason))
+        return;
+    /* That is how a hold is meant to end. */
+    if (job->kind == JOB_HOLD && job->state == ALLOT_RUNNING && state == ALLOT_TIMEOUT) {
+        state = ALLOT_DONE;
+        exit_code = 0;
+    }
     if (live->phase == PHASE_QUEUED)
         scheduler_remove(live->daemon->scheduler, &live->ticket, date_usec());
     source_clear(&live->timer);
@@ -134,6 +179,9 @@ void lifecycle_end(struct live_job *live, enum allot_state state, int exit_code,
     if (reason || state != ALLOT_CANCELLED)
         text_assign(&job->reason, reason);
     jobs_touch(live);
+    bookings_note(live);
+    dependencies_on_end(live);
+    arrays_on_end(live);
     lifecycle_settle(live);
 }
 
@@ -141,7 +189,9 @@ void lifecycle_cancel(struct live_job *live, uint64_t grace_usec, const char *re
 {
     struct job *job = &live->job;
 
-    if (job->state == ALLOT_WAITING) {
+    if (job->state == ALLOT_WAITING && job->kind == JOB_ARRAY) {
+        arrays_cancel(live, grace_usec, reason);
+    } else if (job->state == ALLOT_WAITING) {
         lifecycle_end(live, ALLOT_CANCELLED, 128 + SIGTERM, reason);
     } else if (job->state == ALLOT_RUNNING) {
         if (!job->cancelling || job->preempted_for)
@@ -230,6 +280,7 @@ static void on_devices_prepared(struct live_job *live, const struct hook_result 
     live->left_no_trace = false;
     job->state = ALLOT_RUNNING;
     job->started_usec = date_usec();
+    bookings_on_start(live);
     live->phase = PHASE_STARTING;
     /* Its time limit runs from now, and only now can it be preempted. */
     queues_count_running(live);
@@ -266,6 +317,8 @@ static void prepare(struct live_job *live, const struct buffer *devices)
 static void grant(struct daemon *daemon, const struct decision *decision)
 {
     struct live_job *live = jobs_find(daemon, decision->ticket->job->id);
+    if (live->job.kind == JOB_ARRAY && !(live = arrays_make_task(live)))
+        return;
 
     live->job.passed_job = decision->passed_job;
     live->job.must_end_usec = decision->must_end_usec;
@@ -285,7 +338,7 @@ void lifecycle_schedule(struct daemon *daemon)
             prepare(pooled, &pooled->job.request.pins);
             continue;
         }
-        if (may_start)
+        if (may_start && !bookings_decide(daemon, &decision))
             scheduler_decide(daemon->scheduler, date_usec(), &decision);
         if (decision.kind == DECIDE_NOTHING) {
             daemon->should_schedule = false;
@@ -299,6 +352,10 @@ void lifecycle_on_saved(struct live_job *live)
 {
     bool was_amended = live->amended;
 
+    if (live->job.kind == JOB_ARRAY && live->command && live->job.state == ALLOT_WAITING) {
+        jobs_drop_command(live);
+        lifecycle_enqueue(live);
+    }
     programming_on_saved(live);
     /* If that has let it start, the start is not on disk yet. */
     if (live->job.state != ALLOT_RUNNING || live->unsaved)

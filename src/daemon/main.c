@@ -232,6 +232,9 @@ static void daemon_free(struct daemon *daemon)
     config_free(daemon->first_config);
     free(daemon->config_path);
     source_clear(&daemon->reclaim_timer);
+    source_clear(&daemon->booking_timer);
+    buffer_clear(&daemon->bookings);
+    buffer_clear(&daemon->endings);
     source_clear(&daemon->retry_timer);
     methods_abandon_reload(daemon);
     buffer_clear(&daemon->managed_nodes);

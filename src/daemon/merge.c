@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "daemon/health.h"
 #include "daemon/inventory.h"
 #include "daemon/pools.h"
@@ -69,13 +70,19 @@ static bool describe(struct device *device, const struct plugin *plugin, size_t 
     /* A device that has vanished keeps its last numbers, so that it is still denied if it comes back, and its
      * attributes, so that the jobs which ask by them wait for it. */
     if (seen->nodes.size > 0 || !seen->fault) {
-        changed |= buffer_assign(&device->nodes, seen->nodes.data, seen->nodes.size);
+        /* Under the same alias, it may be another card. */
+        if (buffer_assign(&device->nodes, seen->nodes.data, seen->nodes.size) ||
+            (device_attribute(device, "pci") && !devices_share_a_pci_address(device, seen))) {
+            buffer_clear(&device->bitstream);
+            changed = true;
+        }
         changed |= buffer_assign(&device->shared_nodes, seen->shared_nodes.data, seen->shared_nodes.size);
     }
     if (seen->attributes.size >= device->attributes.size || !seen->fault)
         changed |= buffer_assign(&device->attributes, seen->attributes.data, seen->attributes.size);
 
     device->fabric = plugin;
+    device->read_usec = date_usec();
     device->position = seen->position;
     swap(&device->links, &seen->links);
     swap(&device->readings, &seen->readings);

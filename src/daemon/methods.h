@@ -9,12 +9,20 @@
 
 typedef int method_handler(struct connection *connection, json_t *parameters, struct allot_error *err);
 
-method_handler method_submit, method_run, method_acquire;
+method_handler method_submit, method_run, method_acquire, method_hold, method_retry, method_cancel_all;
 method_handler method_release, method_wait, method_wait_all, method_cancel, method_show, method_list_jobs,
     method_open_log;
 method_handler method_update, method_list_queues, method_reload;
 method_handler method_list_devices, method_drain, method_resume, method_get_machine, method_get_topology;
 method_handler method_get_yarn, method_start_yarn_agent;
+
+struct submission;
+
+/* Admits it, and has the caller answered. May take its job and command. */
+int methods_create_job(struct connection *connection, struct submission *submission, struct allot_error *err);
+
+/* Who cancelled it, as its reason. The caller's to free. */
+char *methods_cancel_reason(const struct connection *connection, const struct job *job);
 
 /* When the daemon stops. */
 void methods_abandon_reload(struct daemon *daemon);

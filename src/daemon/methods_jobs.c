@@ -14,8 +14,6 @@
 
 #include <inttypes.h>
 
-#define JOBS_PER_PAGE 500
-
 static int read_id(json_t *parameters, struct parameter other, uint64_t *ret_id, struct allot_error *err)
 {
     return parameters_read(parameters,
@@ -39,11 +37,12 @@ int methods_load_own_job(const struct connection *connection, uint64_t id, enum 
 
 int method_wait(struct connection *connection, json_t *parameters, struct allot_error *err)
 {
+    bool for_start = false;
     uint64_t id;
-    int r = read_id(parameters, (struct parameter){0}, &id, err);
+    int r = read_id(parameters, (struct parameter){"start", PARAMETER_BOOLEAN, &for_start}, &id, err);
 
     if (r == 0)
-        callers_follow(connection, ROLE_WAIT, id);
+        callers_follow(connection, for_start ? ROLE_WAIT_FOR_START : ROLE_WAIT, id);
     return r;
 }
 
@@ -58,6 +57,13 @@ int method_wait_all(struct connection *connection, json_t *parameters, struct al
     return r;
 }
 
+char *methods_cancel_reason(const struct connection *connection, const struct job *job)
+{
+    return connection->peer.identity.uid == job->uid
+               ? must(strdup("cancelled by its owner"))
+               : must_format("cancelled by an admin (uid %u)", connection->peer.identity.uid);
+}
+
 int method_cancel(struct connection *connection, json_t *parameters, struct allot_error *err)
 {
     auto_job struct job job = {0};
@@ -70,10 +76,7 @@ int method_cancel(struct connection *connection, json_t *parameters, struct allo
         return r;
 
     struct live_job *live = jobs_find(connection->daemon, id);
-    auto_free char *reason =
-        connection->peer.identity.uid == job.uid
-            ? must(strdup("cancelled by its owner"))
-            : must_format("cancelled by an admin (uid %u)", connection->peer.identity.uid);
+    auto_free char *reason = methods_cancel_reason(connection, &job);
     if (live)
         lifecycle_cancel(live, grace_usec, reason);
     callers_reply_when_saved(connection, json_object(), id);
@@ -167,38 +170,6 @@ int method_show(struct connection *connection, json_t *parameters, struct allot_
     if (r < 0 && (r != -EPERM || with_environment))
         return r;
     connection_reply(connection, take_pointer(&reply));
-    return 0;
-}
-
-static int add_to_page(struct job *job, const struct buffer *argv, void *userdata, struct allot_error *err)
-{
-    struct job_listing *page = userdata;
-
-    if (page->with_ended || !job_state_is_final(job->state))
-        json_array_append_new(page->jobs, view_job(page, job, argv));
-    return json_array_size(page->jobs) == JOBS_PER_PAGE;
-}
-
-int method_list_jobs(struct connection *connection, json_t *parameters, struct allot_error *err)
-{
-    struct daemon *daemon = connection->daemon;
-    auto_json json_t *jobs = json_array();
-    struct job_listing page = {daemon, jobs};
-    struct job_query query = {0};
-
-    int r = parameters_read(parameters,
-                            (struct parameter[]){{"all", PARAMETER_BOOLEAN, &page.with_ended},
-                                                 {"after", PARAMETER_NUMBER, &query.after_id},
-                                                 {0}},
-                            err);
-    query.selection = page.with_ended ? SELECT_ALL : SELECT_ACTIVE;
-    if (r == 0)
-        r = store_visit_jobs(daemon->store, &daemon->machine, query, add_to_page, &page, err);
-    if (r < 0)
-        return r;
-
-    json_t *next = json_object_get(json_array_get(jobs, JOBS_PER_PAGE - 1), "id");
-    connection_reply(connection, json_pack("{s:O, s:O*}", "jobs", jobs, "next", next));
     return 0;
 }
 

@@ -1,5 +1,6 @@
 /* The machine and its devices. */
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
 #include "daemon/health.h"
@@ -10,6 +11,7 @@
 #include "plugins/plugin.h"
 
 #define DRAIN_REASON_MAX_BYTES 200
+#define READINGS_FRESH_USEC (2 * USEC_PER_SEC)
 
 static const char *isolation_name(const struct daemon *daemon)
 {
@@ -28,9 +30,19 @@ static void list_in_order(const struct daemon *daemon, struct buffer *devices)
 int method_list_devices(struct connection *connection, json_t *parameters, struct allot_error *err)
 {
     const struct daemon *daemon = connection->daemon;
-    int r = parameters_read(parameters, (struct parameter[]){{0}}, err);
+    bool refreshes = false;
+    int r = parameters_read(parameters, (struct parameter[]){{"refresh", PARAMETER_BOOLEAN, &refreshes}, {0}},
+                            err);
     if (r < 0)
         return r;
+
+    MACHINE_FOREACH_DEVICE(device, &daemon->machine) {
+        struct plugin *plugin = refreshes ? inventory_plugin_of(daemon, device) : NULL;
+
+        if (plugin && plugin->state == PLUGIN_READY && !plugin->is_probing && device->health == HEALTH_OK &&
+            date_usec() > device->read_usec + READINGS_FRESH_USEC)
+            plugin_probe(plugin);
+    }
 
     auto_buffer struct buffer listed = {0};
     json_t *devices = json_array();
@@ -127,10 +139,11 @@ int method_get_machine(struct connection *connection, json_t *parameters, struct
     for (size_t i = 0; i < daemon->machine.n_resources; i++)
         if (supply[i].total > 0)
             json_array_append_new(resources,
-                                  json_pack("{s:s, s:s*, s:I, s:I}", "name",
+                                  json_pack("{s:s, s:s*, s:o, s:o}", "name",
                                             resource_public_name(&daemon->machine.resources[i]).text, "pool",
                                             resource_pool(&daemon->machine.resources[i]), "total",
-                                            (json_int_t)supply[i].total, "used", (json_int_t)supply[i].used));
+                                            view_amount(&daemon->machine, i, supply[i].total), "used",
+                                            view_amount(&daemon->machine, i, supply[i].used)));
     for (struct plugin *const *plugin = daemon->plugins; plugin < daemon->plugins + daemon->n_plugins;
          plugin++)
         if ((*plugin)->state < ELEMENTS(state_names))

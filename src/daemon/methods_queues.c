@@ -7,6 +7,7 @@
 #include "daemon/inventory.h"
 #include "daemon/methods.h"
 #include "daemon/queues.h"
+#include "daemon/views.h"
 #include "loop/events.h"
 
 #include <pthread.h>
@@ -26,7 +27,7 @@ static json_t *view_amounts(const struct machine *machine, const uint64_t *amoun
     for (size_t i = 0; i < machine->n_resources; i++)
         if ((machine->resources[i].total > 0 || machine->resources[i].of_devices) &&
             !resource_pool(&machine->resources[i]))
-            json_object_set_new(view, machine->resources[i].name, json_integer((json_int_t)amounts[i]));
+            json_object_set_new(view, machine->resources[i].name, view_amount(machine, i, amounts[i]));
     return view;
 }
 

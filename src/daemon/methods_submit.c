@@ -1,10 +1,12 @@
-/* The three ways to make a job. */
+/* Making a job. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "daemon/bookings.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
 #include "daemon/delegation.h"
+#include "daemon/dependencies.h"
 #include "daemon/instance.h"
 #include "daemon/intake.h"
 #include "daemon/inventory.h"
@@ -13,117 +15,28 @@
 #include "daemon/lifecycle.h"
 #include "daemon/methods.h"
 #include "daemon/pools.h"
+#include "daemon/shares.h"
+#include "daemon/submission.h"
 #include "model/bitstream.h"
 #include "model/condition.h"
 #include "plugins/plugin.h"
 #include "sched/admission.h"
 
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/statvfs.h>
 
 #define RESUMED (METHOD_LATER + 1)
-#define TOKEN_MAX_BYTES 64
-#define DEFAULT_PATH "PATH=/usr/local/bin:/usr/bin:/bin"
+#define DEFAULT_HOLD_USEC (USEC_PER_SEC * 3600 * 8)
 
 /* New jobs are turned away before the disk is quite full, so that those already here can still be ended. */
 #define DISK_RESERVE_BYTES ((uint64_t)128 * 1024)
 
-static const enum caller_role roles[] = {
-    [JOB_BATCH] = ROLE_SUBMIT, [JOB_ATTACHED] = ROLE_RUN, [JOB_LEASE] = ROLE_ACQUIRE};
-
-struct submission {
-    struct job job;
-    struct job_command command;
-    json_t *resources;
-    struct buffer devices;
-    struct buffer conditions;
-    char *bitstream;
-    char *queue;
-    bool retry;
-    struct delegation delegation;
-};
-
-static void submission_done(struct submission *submission)
-{
-    job_done(&submission->job);
-    job_command_done(&submission->command);
-    buffer_clear(&submission->devices);
-    buffer_clear(&submission->conditions);
-    free(submission->bitstream);
-    free(submission->queue);
-    delegation_done(&submission->delegation);
-}
-
-static int read_command(json_t *json, enum job_kind kind, struct job_command *command,
-                        struct allot_error *err)
-{
-    int r = parameters_read(json,
-                            (struct parameter[]){{"argv", PARAMETER_STRINGS, &command->argv, true},
-                                                 {"environment", PARAMETER_STRINGS, &command->environment},
-                                                 {"directory", PARAMETER_BYTES, &command->directory},
-                                                 {"output", PARAMETER_BYTES, &command->output},
-                                                 {0}},
-                            err);
-    if (r < 0)
-        return r;
-
-    if (!json_is_array(json_object_get(json, "environment")))
-        strings_add(&command->environment, DEFAULT_PATH);
-    if (!command->directory)
-        text_assign(&command->directory, "/");
-    if (command->argv.size == 0)
-        return error_say(err, EINVAL, "the job has no command");
-    if (command->directory[0] != '/')
-        return error_say(err, EINVAL, "the directory '%s' is not an absolute path", command->directory);
-    if (command->output && (kind != JOB_BATCH || !command->output[0]))
-        return error_say(err, EINVAL, "'output' must name a file, and is only for a job in the background");
-    return 0;
-}
-
-static int read_submission(json_t *parameters, struct submission *submission, struct allot_error *err)
-{
-    struct job *job = &submission->job;
-    json_t *command = NULL, *request = NULL;
-    struct parameter outer[] = {{"request", PARAMETER_OBJECT, &request},
-                                {job->kind == JOB_LEASE ? NULL : "command", PARAMETER_OBJECT, &command, true},
-                                {0}};
-    struct parameter inner[] = {{"resources", PARAMETER_OBJECT, &submission->resources},
-                                {"devices", PARAMETER_STRINGS, &submission->devices},
-                                {"conditions", PARAMETER_STRINGS, &submission->conditions},
-                                {"spread", PARAMETER_BOOLEAN, &job->request.spread},
-                                {"bitstream", PARAMETER_BYTES, &submission->bitstream},
-                                {"queue", PARAMETER_BYTES, &submission->queue},
-                                {"time_limit_usec", PARAMETER_DURATION, &job->time_limit_usec},
-                                {"wait_timeout_usec", PARAMETER_DURATION, &job->wait_timeout_usec},
-                                {"priority", PARAMETER_PRIORITY, &job->priority},
-                                {"no_borrow", PARAMETER_BOOLEAN, &job->no_borrow},
-                                {"name", PARAMETER_BYTES, &job->name},
-                                {"pool", PARAMETER_BYTES, &job->pool},
-                                {"user", PARAMETER_OBJECT, &submission->delegation.user},
-                                {"deny", PARAMETER_STRINGS, &submission->delegation.deny},
-                                {"token", PARAMETER_BYTES, &submission->command.token},
-                                {"retry", PARAMETER_BOOLEAN, &submission->retry},
-                                {0}};
-
-    int r = parameters_read(parameters, outer, err);
-    if (r == 0)
-        r = parameters_read(request, inner, err);
-    if (r == 0 && command)
-        r = read_command(command, job->kind, &submission->command, err);
-    if (r < 0)
-        return r;
-
-    if (strlen(submission->command.token ?: "") > TOKEN_MAX_BYTES)
-        return error_say(err, EINVAL, "the token is longer than %d bytes", TOKEN_MAX_BYTES);
-    if (job->name && (!job->name[0] || strlen(job->name) > JOB_NAME_MAX_BYTES))
-        return error_say(err, EINVAL, "a job's name is from 1 to %d bytes long", JOB_NAME_MAX_BYTES);
-    if (submission->delegation.user && submission->bitstream)
-        return error_say(err, EINVAL,
-                         "a bitstream is read with the caller's rights, so it cannot go with 'user'");
-    if (job->pool && (submission->queue || submission->bitstream || submission->conditions.size > 0))
-        return error_say(err, EINVAL, "a pool's job takes no queue, bitstream or conditions");
-    return 0;
-}
+static const enum caller_role roles[] = {[JOB_BATCH] = ROLE_SUBMIT,
+                                         [JOB_ATTACHED] = ROLE_RUN,
+                                         [JOB_LEASE] = ROLE_ACQUIRE,
+                                         [JOB_ARRAY] = ROLE_SUBMIT,
+                                         [JOB_HOLD] = ROLE_SUBMIT};
 
 static bool has_socket_option(int fd, int option, int wanted)
 {
@@ -154,7 +67,8 @@ static int check_disk(const struct daemon *daemon, const struct job_command *com
 
     if (fstatvfs(daemon->logs.fd, &disk) < 0 || disk.f_blocks == 0 ||
         (uint64_t)disk.f_bavail * disk.f_frsize >=
-            DISK_RESERVE_BYTES + 2 * (command->argv.size + command->environment.size))
+            DISK_RESERVE_BYTES +
+                2 * (command->argv.size + command->environment.size + command->task_lines.size))
         return 0;
     return error_say(err, EIO, "the disk that holds %s is full, so the job cannot be stored",
                      daemon->state_directory);
@@ -223,10 +137,16 @@ static char *make_notice(const struct daemon *daemon, const struct submission *s
         (policy_find_leaf(&daemon->config->policy, submission->queue, &named, &unused) < 0 ||
          strcmp(queue_spec_label(named), job->queue) != 0))
         buffer_printf(&parts, "the config sends your jobs to queue %s%c", job->queue, '\0');
-    if (job->priority && !job->pool && admission_order(daemon->scheduler, job) != ORDER_PRIORITY)
+    if (job->priority && !job->pool && admission_rules(daemon->scheduler, job)->order != ORDER_PRIORITY)
         buffer_printf(&parts, "queue %s does not go by priority%c", job->queue, '\0');
     strings_join(&parts, "; ", &text);
     return take_pointer(&text.data);
+}
+
+/* A hold does nothing that could end it, so it always has a limit. */
+static uint64_t default_hold_usec(const struct queue_rules *rules)
+{
+    return rules->default_time_usec ?: MIN(rules->max_time_usec ?: USEC_NEVER, DEFAULT_HOLD_USEC);
 }
 
 static int admit_request(struct connection *connection, struct submission *submission,
@@ -235,16 +155,23 @@ static int admit_request(struct connection *connection, struct submission *submi
     struct daemon *daemon = connection->daemon;
     struct job *job = &submission->job;
 
-    int r = pools_check_pins(daemon, job->pool, &submission->devices, err);
-    if (r == 0)
+    int r = pools_check_pins(daemon, job->pool,
+                             submission->is_repeat ? &job->request.pins : &submission->devices, err);
+    if (r == 0 && !submission->is_repeat)
         r = parameters_amend_request(&daemon->machine, submission->resources, &submission->devices,
                                      &job->request, err);
     STRINGS_FOREACH(condition, &submission->conditions)
         if (r == 0)
             r = condition_add_written(&daemon->machine, condition, &job->request, err);
     if (r == 0)
+        r = shares_apply(&daemon->machine, submission->share, submission->gpu_memory_mib, &job->request, err);
+    if (r == 0 && job->kind == JOB_HOLD && !job->time_limit_usec)
+        job->time_limit_usec = default_hold_usec(admission_rules(daemon->scheduler, job));
+    if (r == 0)
         r = job->pool ? pools_admit(daemon, job, err) : admission_check_job(daemon->scheduler, job, err);
-    if (r == 0 && !job->pool && !submission->delegation.user)
+    if (r == 0 && job->request.bitstream.size > 0)
+        r = admission_check_programmer(daemon->scheduler, &connection->peer.identity, job, err);
+    else if (r == 0 && !job->pool && !submission->delegation.user && !submission->is_repeat)
         r = intake_resolve(connection, submission->bitstream, &submission->command, job, err);
     /* Its bitstream may fit only some of the cards. */
     if (r == 0 && job->request.bitstream.size > 0 &&
@@ -260,7 +187,7 @@ static int admit_request(struct connection *connection, struct submission *submi
     return r;
 }
 
-static int create_job(struct connection *connection, struct submission *submission, struct allot_error *err)
+int methods_create_job(struct connection *connection, struct submission *submission, struct allot_error *err)
 {
     struct daemon *daemon = connection->daemon;
     struct job *job = &submission->job;
@@ -275,6 +202,10 @@ static int create_job(struct connection *connection, struct submission *submissi
         return r;
     if (r == 0 && !job->pool)
         r = admission_check_room(daemon->scheduler, job, err);
+    if (r == 0 && job->starts_usec)
+        r = bookings_admit(daemon, job, err);
+    if (r == 0)
+        r = dependencies_admit(daemon, job, err);
     if (r == 0)
         r = check_disk(daemon, &submission->command, err);
     if (r == 0)
@@ -298,24 +229,31 @@ static int create_job(struct connection *connection, struct submission *submissi
         lease_watch(live, r);
     jobs_touch(live);
     attach_caller(connection, live->job.kind, live->job.id);
+    dependencies_watch(live);
+
+    auto_free char *doom = take_pointer(&live->job.reason);
+    if (doom) {
+        text_assign(&connection->notice, doom);
+        lifecycle_cancel(live, 0, doom);
+    }
     return 0;
 }
 
 static int submit(struct connection *connection, json_t *parameters, enum job_kind kind,
                   struct allot_error *err)
 {
-    __attribute__((cleanup(submission_done))) struct submission submission = {.job.kind = kind};
+    auto_submission struct submission submission = {.job.kind = kind};
 
     int r = check_caller(connection, kind, err);
     if (r == 0)
-        r = read_submission(parameters, &submission, err);
+        r = submission_read(parameters, &submission, err);
     if (r == 0)
         r = delegation_read(&connection->peer, &submission.delegation, &submission.job, err);
     if (r == 0 && submission.retry && submission.command.token)
         r = resume_earlier_call(connection, &submission, err);
     if (r != 0)
         return r == RESUMED ? 0 : r;
-    return create_job(connection, &submission, err);
+    return methods_create_job(connection, &submission, err);
 }
 
 int method_submit(struct connection *connection, json_t *parameters, struct allot_error *err)
@@ -331,4 +269,9 @@ int method_run(struct connection *connection, json_t *parameters, struct allot_e
 int method_acquire(struct connection *connection, json_t *parameters, struct allot_error *err)
 {
     return submit(connection, parameters, JOB_LEASE, err);
+}
+
+int method_hold(struct connection *connection, json_t *parameters, struct allot_error *err)
+{
+    return submit(connection, parameters, JOB_HOLD, err);
 }

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "daemon/bookings.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
 #include "daemon/hooks.h"
@@ -113,6 +114,9 @@ static int find_extra(const struct live_job *live, struct change *change, struct
     for (size_t i = 0; i < machine->n_resources; i++) {
         uint64_t has = request_amount(&live->job.request, i), wants = request_amount(&change->request, i);
 
+        if (wants != has && has % machine->resources[i].unit != 0)
+            return error_say(err, EINVAL, "job %" PRIu64 " is running on part of a GPU, which cannot change",
+                             live->job.id);
         if (wants < has && machine->resources[i].of_devices)
             return error_say(err, EINVAL, "job %" PRIu64 " is running, so it cannot give up a %s",
                              live->job.id, machine->resources[i].name);
@@ -196,6 +200,8 @@ static int admit_change(struct live_job *live, struct change *change, bool chang
         return r;
 
     change->time_limit_usec = changed.time_limit_usec;
+    if ((r = bookings_check_extension(live, change->time_limit_usec, err)) < 0)
+        return r;
     if (!passed || passed->job.state != ALLOT_WAITING)
         job->passed_job = 0;
     else if (!changed.time_limit_usec || job->started_usec + changed.time_limit_usec > job->must_end_usec)
@@ -237,6 +243,9 @@ int method_update(struct connection *connection, json_t *parameters, struct allo
     if (live->job.pool)
         return error_say(err, EINVAL, "job %" PRIu64 " is of pool %s, whose jobs cannot be changed", id,
                          live->job.pool);
+    if (live->job.starts_usec && live->job.state == ALLOT_WAITING)
+        return error_say(err, EINVAL,
+                         "job %" PRIu64 " is a booking that has not begun; cancel it and book again", id);
     if (live->hooks_running || (live->phase != PHASE_QUEUED && live->phase != PHASE_RUNNING))
         return METHOD_LATER;
 

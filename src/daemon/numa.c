@@ -111,18 +111,19 @@ static struct job_limits load_on(const struct daemon *daemon, hwloc_const_bitmap
     struct job_limits load = {0};
 
     MACHINE_FOREACH_DEVICE(device, &daemon->machine) {
-        const struct live_job *live = device->holder ? jobs_find(daemon, device->holder) : NULL;
-        if (!live)
+        auto_bitmap hwloc_bitmap_t near = device->holder ? must(hwloc_bitmap_alloc()) : NULL;
+        if (!near || !add_nodes_near(daemon, device, near) || !hwloc_bitmap_intersects(near, ids))
             continue;
 
-        auto_bitmap hwloc_bitmap_t near = must(hwloc_bitmap_alloc());
-        bool is_new = add_nodes_near(daemon, device, near) && hwloc_bitmap_intersects(near, ids);
-        VECTOR_FOREACH(const uint64_t, id, &counted)
-            is_new &= *id != device->holder;
-        if (is_new) {
-            buffer_append(&counted, &device->holder, sizeof device->holder);
-            load.vcores += request_amount(&live->job.request, VCORES_INDEX);
-            load.memory_mib += request_amount(&live->job.request, MEMORY_INDEX);
+        VECTOR_FOREACH(const struct holding, holding, &device->holdings) {
+            const struct request *request = &jobs_find(daemon, holding->job_id)->job.request;
+            bool is_new = true;
+
+            VECTOR_FOREACH(const uint64_t, id, &counted)
+                is_new &= *id != holding->job_id;
+            buffer_append(&counted, &holding->job_id, sizeof holding->job_id);
+            load.vcores += is_new ? request_amount(request, VCORES_INDEX) : 0;
+            load.memory_mib += is_new ? request_amount(request, MEMORY_INDEX) : 0;
         }
     }
     return load;

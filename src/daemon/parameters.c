@@ -17,6 +17,18 @@ static bool read_value(json_t *json, const struct parameter *parameter)
         *(int *)parameter->value = (int)json_integer_value(json);
         return json_is_integer(json) && json_integer_value(json) >= -PRIORITY_MAX &&
                json_integer_value(json) <= PRIORITY_MAX;
+    case PARAMETER_REAL:
+        *(double *)parameter->value = json_number_value(json);
+        return json_number_value(json) > 0;
+    case PARAMETER_NUMBERS:
+        for (size_t i = 0; i < json_array_size(json); i++) {
+            uint64_t number;
+            if (!read_value(json_array_get(json, i),
+                            &(struct parameter){.type = PARAMETER_NUMBER, .value = &number}))
+                return false;
+            buffer_append(parameter->value, &number, sizeof number);
+        }
+        return json_is_array(json);
     case PARAMETER_BOOLEAN:
         *(bool *)parameter->value = json_is_true(json);
         return json_is_boolean(json);
@@ -37,6 +49,8 @@ int parameters_read(json_t *object, const struct parameter *parameters, struct a
         [PARAMETER_NUMBER] = "an integer of 0 or more",
         [PARAMETER_DURATION] = "from 0 to ten years, in microseconds",
         [PARAMETER_PRIORITY] = "from -1000 to 1000",
+        [PARAMETER_REAL] = "a number above 0",
+        [PARAMETER_NUMBERS] = "an array of integers of 0 or more",
         [PARAMETER_BOOLEAN] = "true or false",
         [PARAMETER_BYTES] = "a string, with U+0000 only before two hex digits",
         [PARAMETER_STRINGS] = "an array of strings, with U+0000 only before two hex digits",
@@ -123,19 +137,20 @@ int parameters_amend_request(const struct machine *machine, json_t *resources, c
         if (resource < 0 && item->amount > 0)
             return lacks_resource(machine, item, err);
         if (resource >= 0) {
-            request_set_amount(request, (size_t)resource, item->amount);
+            request_set_amount(request, (size_t)resource, item->amount * machine->resources[resource].unit);
             is_named[resource] = true;
         }
     }
 
     for (size_t i = 0; i < machine->n_resources; i++) {
-        uint64_t pinned = request_pinned(request, machine, i);
+        uint64_t pinned = request_pinned(request, machine, i), unit = machine->resources[i].unit;
+        uint64_t count = (request_amount(request, i) + unit - 1) / unit;
 
-        if (pinned > request_amount(request, i) && is_named[i])
-            return error_say(err, EINVAL, "the job asks for %" PRIu64 " %s, but names %" PRIu64,
-                             request_amount(request, i), machine->resources[i].name, pinned);
-        if (pinned > request_amount(request, i))
-            request_set_amount(request, i, pinned);
+        if (pinned > count && is_named[i])
+            return error_say(err, EINVAL, "the job asks for %" PRIu64 " %s, but names %" PRIu64, count,
+                             machine->resources[i].name, pinned);
+        if (pinned > count)
+            request_set_amount(request, i, pinned * unit);
         has_device |= machine->resources[i].of_devices && request_amount(request, i) > 0;
     }
 

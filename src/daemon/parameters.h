@@ -10,6 +10,8 @@ enum parameter_type {
     PARAMETER_NUMBER,   /* uint64_t */
     PARAMETER_DURATION, /* uint64_t */
     PARAMETER_PRIORITY, /* int */
+    PARAMETER_REAL,     /* double */
+    PARAMETER_NUMBERS,  /* struct buffer of uint64_t */
     PARAMETER_BOOLEAN,  /* bool */
     PARAMETER_BYTES,    /* char *, to be freed */
     PARAMETER_STRINGS,  /* struct buffer */

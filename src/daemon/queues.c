@@ -58,6 +58,8 @@ void queues_rebuild(struct daemon *daemon)
         scheduler_remove(old, ticket, now_usec);
         if (was.state == TICKET_WAITING || was.state == TICKET_CLAIMING)
             scheduler_enqueue(fresh, ticket);
+        else if (was.state == TICKET_BLOCKED)
+            scheduler_block(fresh, ticket);
         else if (was.state != TICKET_OUT)
             scheduler_start(fresh, ticket, &charged, now_usec);
         if (was.state == TICKET_LEAVING)
@@ -95,8 +97,9 @@ static struct replay_job as_replay_job(const struct live_job *live)
 uint64_t queues_estimate_start(const struct live_job *target)
 {
     const struct daemon *daemon = target->daemon;
-    if (target->phase != PHASE_QUEUED || target->job.pool || target->job.request.pins.size > 0 ||
-        target->job.request.conditions.size > 0 || HASH_COUNT(daemon->jobs) > ESTIMATE_JOBS_MAX)
+    if ((target->ticket.state != TICKET_WAITING && target->ticket.state != TICKET_CLAIMING) ||
+        target->job.request.pins.size > 0 || target->job.request.conditions.size > 0 ||
+        HASH_COUNT(daemon->jobs) > ESTIMATE_JOBS_MAX)
         return 0;
 
     struct supply supply[RESOURCES_MAX];
@@ -104,6 +107,8 @@ uint64_t queues_estimate_start(const struct live_job *target)
     machine_supply(&daemon->machine, supply);
     machine.devices = NULL;
     for (size_t i = 0; i < machine.n_resources; i++) {
+        if (supply[i].is_uneven && request_amount(&target->job.request, i) > 0)
+            return 0;
         machine.resources[i].of_devices = false;
         machine.resources[i].total = supply[i].in_service;
         machine.resources[i].used = 0;
@@ -114,7 +119,11 @@ uint64_t queues_estimate_start(const struct live_job *target)
     DAEMON_FOREACH_JOB(live, daemon) {
         if (live == target)
             replay.stop_when = &jobs[replay.n_jobs];
-        if (live->ticket.state != TICKET_OUT)
+        /* An array ahead would be played as one job, and make the estimate far too hopeful. */
+        if (live->job.kind == JOB_ARRAY && live->job.id < target->job.id &&
+            live->job.tasks.made < live->job.tasks.total)
+            return 0;
+        if (live->ticket.state != TICKET_OUT && live->ticket.state != TICKET_BLOCKED)
             jobs[replay.n_jobs++] = as_replay_job(live);
     }
     replay_run(&replay);

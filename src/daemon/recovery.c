@@ -1,5 +1,6 @@
 #include "daemon/recovery.h"
 
+#include "daemon/dependencies.h"
 #include "daemon/hooks.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
@@ -21,8 +22,9 @@ static int take_up(struct job *job, const struct buffer *argv, void *userdata, s
 
     struct live_job *live = jobs_add(daemon, job);
     live->phase = PHASE_RUNNING;
+    dependencies_watch(live);
     live->announced = job_state_is_final(live->job.state);
-    live->charged = live->job.state != ALLOT_WAITING && !live->job.pool;
+    live->charged = live->job.state != ALLOT_WAITING && !live->job.pool && live->job.kind != JOB_ARRAY;
     if (live->charged) {
         ledger_charge(&daemon->machine, &live->job.request);
         queues_count_running(live);

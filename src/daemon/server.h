@@ -9,10 +9,11 @@
 /* What a call that has not been answered yet is waiting for. */
 enum caller_role {
     ROLE_NONE,
-    ROLE_SUBMIT, /* these five are on a job's list */
+    ROLE_SUBMIT, /* these six are on a job's list */
     ROLE_RUN,
     ROLE_ACQUIRE,
     ROLE_WAIT,
+    ROLE_WAIT_FOR_START,
     ROLE_UPDATE,
     ROLE_WAIT_ALL, /* and these on the server's */
     ROLE_RELOAD,

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
+#include "daemon/dependencies.h"
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
 #include "daemon/lifecycle.h"
@@ -25,6 +26,8 @@ static bool has_unsaved(const struct daemon *daemon)
 
 static int commit(struct daemon *daemon, struct allot_error *err)
 {
+    /* A job's end and what follows from it are saved together. */
+    dependencies_settle(daemon);
     if (daemon->devices_unsaved)
         store_save_devices(daemon->store, &daemon->machine);
 
@@ -34,6 +37,8 @@ static int commit(struct daemon *daemon, struct allot_error *err)
         if (live->discarded)
             continue;
         queues_save_usage(live);
+        if (live->command && live->repeats_id)
+            store_mark_retried(daemon->store, live->repeats_id, live->job.id);
         if (live->command)
             store_insert_job(daemon->store, &daemon->machine, &live->job, live->command, active);
         else
@@ -74,7 +79,7 @@ static bool refuse_submissions(struct daemon *daemon, const struct allot_error *
     bool any = false;
 
     for (struct live_job *live = daemon->unsaved; live; live = live->next_unsaved)
-        if (live->command && !live->discarded) {
+        if (live->command && !live->discarded && !live->job.array_id) {
             live->discarded = any = true;
             callers_refuse(live, err);
             lifecycle_cancel(live, 0, err->message);
@@ -105,6 +110,7 @@ static void save(struct daemon *daemon)
 
 static void finish_turn(struct daemon *daemon)
 {
+    dependencies_settle(daemon);
     if (daemon->should_schedule)
         lifecycle_schedule(daemon);
     if (has_unsaved(daemon))

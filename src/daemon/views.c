@@ -3,16 +3,28 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "daemon/arrays.h"
+#include "daemon/bookings.h"
+#include "daemon/dependencies.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "daemon/pools.h"
 #include "daemon/programming.h"
+#include "daemon/shares.h"
 #include "model/bitstream.h"
 #include "sched/explain.h"
 
 #include <inttypes.h>
 
 #define LISTED_COMMAND_BYTES 1024
+
+static void describe_array(const struct job *array, struct buffer *text)
+{
+    if (array->cancelling)
+        buffer_printf(text, "%s", array->reason);
+    else if (array->tasks.made < array->tasks.total && array->tasks.most_at_once)
+        buffer_printf(text, "it runs at most %" PRIu64 " at once", array->tasks.most_at_once);
+}
 
 void view_wait_reason(const struct live_job *live, struct buffer *text)
 {
@@ -26,6 +38,12 @@ void view_wait_reason(const struct live_job *live, struct buffer *text)
         programming_describe(live, NULL, text);
     } else if (live->phase != PHASE_QUEUED) {
         buffer_printf(text, "its devices are being prepared");
+    } else if (live->job.dependencies.size > 0) {
+        dependencies_explain(&live->job, text);
+    } else if (live->job.starts_usec) {
+        bookings_explain(live, text);
+    } else if (live->job.kind == JOB_ARRAY && !arrays_can_make_task(live)) {
+        describe_array(&live->job, text);
     } else if (daemon->stall) {
         buffer_printf(text, "no job can start: %s", daemon->stall);
     } else if (!inventory_is_guarded(daemon)) {
@@ -73,12 +91,41 @@ static json_t *view_bitstream(const struct buffer *bitstream)
                      *bitstream_image(bitstream) ? json_bytes(bitstream_image(bitstream)) : NULL);
 }
 
+json_t *view_amount(const struct machine *machine, size_t resource, uint64_t amount)
+{
+    uint64_t unit = machine->resources[resource].unit;
+
+    return amount % unit ? json_real((double)amount / (double)unit)
+                         : json_integer((json_int_t)(amount / unit));
+}
+
+static json_t *view_tasks(const struct job *job)
+{
+    const struct task_counts *tasks = &job->tasks;
+
+    if (job->kind != JOB_ARRAY)
+        return NULL;
+    return json_pack("{s:I, s:I, s:I, s:I, s:I}", "total", (json_int_t)tasks->total, "waiting",
+                     (json_int_t)(tasks->total - tasks->made), "running", (json_int_t)arrays_running(job),
+                     "done", (json_int_t)tasks->done, "failed", (json_int_t)tasks->failed);
+}
+
+static json_t *view_dependencies(const struct job *job)
+{
+    json_t *ids = job->dependencies.size ? json_array() : NULL;
+
+    VECTOR_FOREACH(const struct dependency, dependency, &job->dependencies)
+        json_array_append_new(ids, json_integer((json_int_t)dependency->job_id));
+    return ids;
+}
+
 json_t *view_job(struct job_listing *listing, const struct job *job, const struct buffer *argv)
 {
     const struct daemon *daemon = listing->daemon;
     const struct live_job *live = job->state == ALLOT_WAITING ? jobs_find(daemon, job->id) : NULL;
     json_t *view = must(json_object()), *resources = json_object();
     auto_buffer struct buffer reason = {0};
+    uint64_t share = shares_of_job(&daemon->machine, job);
 
     if (live && !listing->is_explained) {
         explain_prepare(daemon->scheduler, date_usec());
@@ -91,10 +138,10 @@ json_t *view_job(struct job_listing *listing, const struct job *job, const struc
                       job->warning ?: "");
     VECTOR_FOREACH(const struct demand, demand, &job->request.demands)
         put(resources, resource_public_name(&daemon->machine.resources[demand->resource]).text,
-            number_if_set(demand->amount));
+            number_if_set((demand->amount - 1) / daemon->machine.resources[demand->resource].unit + 1));
 
     put(view, "id", number_if_set(job->id));
-    put(view, "state", json_string_nocheck(job_state_name(job->state)));
+    put(view, "state", json_string_nocheck(job_state_name(job_shown_state(job))));
     put(view, "kind", json_string_nocheck(job_kind_name(job->kind)));
     put(view, "exit_code", job->exit_code == NO_EXIT_CODE ? json_null() : json_integer(job->exit_code));
     put(view, "uid", json_integer(job->uid));
@@ -112,6 +159,16 @@ json_t *view_job(struct job_listing *listing, const struct job *job, const struc
     put(view, "spread", job->request.spread ? json_true() : NULL);
     put(view, "bitstream", view_bitstream(&job->request.bitstream));
     put(view, "preemptions", json_integer((json_int_t)job->preemptions));
+    put(view, "share", share ? json_real((double)share / WHOLE_DEVICE) : NULL);
+    put(view, "terminal", job->terminal ? json_true() : NULL);
+    put(view, "after", view_dependencies(job));
+    put(view, "tasks", view_tasks(job));
+    put(view, "array", number_if_set(job->array_id));
+    put(view, "task", job->array_id ? json_integer((json_int_t)job->task_id) : NULL);
+    put(view, "retries", number_if_set(job->retries));
+    put(view, "attempts", number_if_set(job->attempts));
+    put(view, "retried_as", number_if_set(job->retried_as));
+    put(view, "starts_usec", number_if_set(job->starts_usec));
     put(view, "command", view_command(argv, listing->whole));
     put(view, "submitted_usec", json_integer((json_int_t)job->submitted_usec));
     put(view, "started_usec", number_if_set(job->started_usec));
@@ -138,11 +195,11 @@ int view_add_job(struct daemon *daemon, uint64_t id, bool whole, json_t *paramet
     return r > 0 ? 0 : r < 0 ? r : error_say(err, ENOENT, "there is no job %" PRIu64, id);
 }
 
-static json_t *view_processes(const struct device *device)
+static json_t *view_processes(const struct buffer *processes)
 {
     json_t *list = json_array();
 
-    VECTOR_FOREACH(const struct device_process, process, &device->processes)
+    VECTOR_FOREACH(const struct device_process, process, processes)
         json_array_append_new(list, json_pack("{s:I, s:I, s:o, s:o*}", "pid", (json_int_t)process->pid, "uid",
                                               (json_int_t)process->uid, "name", json_bytes(process->name),
                                               "memory", number_if_set(process->memory_mib)));
@@ -156,6 +213,32 @@ static json_t *view_numbers(const struct device *device)
     VECTOR_FOREACH(const struct node_range, node, &device->nodes)
         json_array_append_new(list, json_string(node_format(*node).text));
     return list;
+}
+
+static json_t *view_bookings(const struct device *device)
+{
+    json_t *list = json_array();
+
+    VECTOR_FOREACH(const struct booking, booking, &device->bookings)
+        json_array_append_new(list, json_pack("{s:I, s:I, s:I, s:I}", "job", (json_int_t)booking->job_id,
+                                              "uid", (json_int_t)booking->uid, "starts_usec",
+                                              (json_int_t)booking->starts_usec, "ends_usec",
+                                              (json_int_t)booking->ends_usec));
+    return list;
+}
+
+static void put_holders(json_t *view, const struct daemon *daemon, const struct device *device)
+{
+    json_t *jobs = json_array(), *uids = json_array(), *shares = json_array();
+
+    VECTOR_FOREACH(const struct holding, holding, &device->holdings) {
+        json_array_append_new(jobs, json_integer((json_int_t)holding->job_id));
+        json_array_append_new(uids, json_integer(jobs_find(daemon, holding->job_id)->job.uid));
+        json_array_append_new(shares, json_real((double)holding->share / WHOLE_DEVICE));
+    }
+    put(view, "jobs", jobs);
+    put(view, "uids", uids);
+    put(view, "shares", shares);
 }
 
 json_t *view_device(const struct daemon *daemon, const struct device *device)
@@ -186,13 +269,15 @@ json_t *view_device(const struct daemon *daemon, const struct device *device)
     put(view, "state", json_string(device_state_name(device)));
     put(view, "health", json_string(health_names[device->health]));
     put(view, "reason", json_bytes(reason) ?: json_null());
-    put(view, "jobs", holder ? json_pack("[I]", (json_int_t)holder->job.id) : json_array());
-    put(view, "uids", holder ? json_pack("[I]", (json_int_t)holder->job.uid) : json_array());
+    put_holders(view, daemon, device);
     put(view, "nodes", json_from_strings(&device->paths));
     put(view, "numbers", view_numbers(device));
     put(view, "attributes", attributes);
     put(view, "readings", readings);
-    put(view, "processes", view_processes(device));
+    put(view, "processes", view_processes(&device->processes));
+    put(view, "outsiders", view_processes(&device->outsiders));
+    put(view, "read_usec", number_if_set(device->read_usec));
+    put(view, "bookings", view_bookings(device));
     put(view, "bitstream", view_bitstream(&device->bitstream) ?: json_null());
     return view;
 }

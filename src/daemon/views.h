@@ -20,6 +20,9 @@ int view_add_job(struct daemon *daemon, uint64_t id, bool whole, json_t *paramet
 
 json_t *view_device(const struct daemon *daemon, const struct device *device);
 
+/* A whole number where it is one. */
+json_t *view_amount(const struct machine *machine, size_t resource, uint64_t amount);
+
 /* After explain_prepare. */
 void view_wait_reason(const struct live_job *live, struct buffer *text);
 /* The caller's to free. */

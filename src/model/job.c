@@ -1,5 +1,6 @@
 #include "model/job.h"
 
+#include "base/alloc.h"
 #include "base/clock.h"
 
 uint64_t request_amount(const struct request *request, size_t resource)
@@ -55,6 +56,21 @@ uint64_t request_pinned(const struct request *request, const struct machine *mac
     return count;
 }
 
+uint64_t request_share(const struct request *request, const struct machine *machine, size_t resource)
+{
+    uint64_t amount = request_amount(request, resource);
+
+    return amount > 0 && amount < machine->resources[resource].unit ? amount : WHOLE_DEVICE;
+}
+
+uint64_t request_unpinned(const struct request *request, const struct machine *machine, struct demand need)
+{
+    uint64_t unit = machine->resources[need.resource].unit, count = (need.amount + unit - 1) / unit;
+    uint64_t pinned = request_pinned(request, machine, need.resource);
+
+    return count > pinned ? count - pinned : 0;
+}
+
 uint64_t job_time_limit_grace_usec(const struct job *job)
 {
     uint64_t spare_usec = usec_between(job->started_usec + job->time_limit_usec, job->must_end_usec);
@@ -70,6 +86,24 @@ uint64_t job_stop_by_usec(const struct job *job, uint64_t now_usec)
     return job->time_limit_usec && by_limit < by_grace ? by_limit : by_grace;
 }
 
+struct job job_like(const struct job *job)
+{
+    struct job like = {.kind = job->kind,
+                       .uid = job->uid,
+                       .priority = job->priority,
+                       .no_borrow = job->no_borrow,
+                       .terminal = job->terminal,
+                       .retries = job->retries,
+                       .time_limit_usec = job->time_limit_usec,
+                       .exit_code = NO_EXIT_CODE};
+
+    text_assign(&like.name, job->name);
+    text_assign(&like.queue, job->queue);
+    request_copy(&like.request, &job->request);
+    buffer_append(&like.denied_nodes, job->denied_nodes.data, job->denied_nodes.size);
+    return like;
+}
+
 void job_done(struct job *job)
 {
     request_done(&job->request);
@@ -78,6 +112,7 @@ void job_done(struct job *job)
     free(job->queue);
     free(job->reason);
     free(job->warning);
+    buffer_clear(&job->dependencies);
     free(job->witness);
     buffer_clear(&job->devices);
     buffer_clear(&job->held);
@@ -95,5 +130,7 @@ void job_command_done(struct job_command *command)
     free(command->directory);
     free(command->output);
     free(command->token);
+    buffer_clear(&command->task_ranges);
+    buffer_clear(&command->task_lines);
     *command = (struct job_command){0};
 }

@@ -26,6 +26,29 @@ struct request {
     struct buffer bitstream; /* see bitstream.h */
 };
 
+enum dependency_kind {
+    AFTER_SUCCESS,
+    AFTER_FAILURE,
+    AFTER_ANY_END
+};
+
+/* The store keeps arrays of these, and of the next, as they are. */
+struct dependency {
+    uint64_t job_id;
+    uint64_t kind;
+};
+
+struct task_range {
+    uint64_t first, last, step;
+};
+
+/* How far an array has got. Its tasks become jobs one by one, as each is given devices. */
+struct task_counts {
+    uint64_t total;
+    uint64_t most_at_once; /* 0: no limit */
+    uint64_t made, done, failed;
+};
+
 struct job {
     uint64_t id;
     enum job_kind kind;
@@ -36,6 +59,16 @@ struct job {
     char *queue; /* its path, without "root."; empty for a pool's job */
     int priority;
     bool no_borrow;
+    bool terminal; /* it runs in the background on a terminal of its own */
+
+    struct buffer dependencies; /* of struct dependency: those that are not met yet */
+    struct task_counts tasks;   /* of an array */
+    uint64_t array_id;          /* of a task, as is the next; else 0 */
+    uint64_t task_id;
+    uint64_t retries;     /* how often it is run again if it fails */
+    uint64_t attempts;    /* how often it has been */
+    uint64_t retried_as;  /* the job that repeats it, or 0 */
+    uint64_t starts_usec; /* of a booking; else 0 */
 
     struct request request;
     uint64_t time_limit_usec; /* 0: none, as for the next one */
@@ -70,6 +103,8 @@ struct job_command {
     char *directory;
     char *output; /* NULL: the log that allot keeps, or the caller's descriptors */
     char *token;
+    struct buffer task_ranges; /* of an array: of struct task_range */
+    struct buffer task_lines;  /* strings: of an array, none or one for each task; of a task, its own */
 };
 
 uint64_t request_amount(const struct request *request, size_t resource);
@@ -79,11 +114,31 @@ void request_done(struct request *request);
 /* How many of the pinned devices that the machine knows are of this resource. */
 uint64_t request_pinned(const struct request *request, const struct machine *machine, size_t resource);
 
+/* The part of each of its devices of this resource that it takes. */
+uint64_t request_share(const struct request *request, const struct machine *machine, size_t resource);
+/* How many devices it needs besides those that it has pinned. */
+uint64_t request_unpinned(const struct request *request, const struct machine *machine, struct demand need);
+
+/* Whether its output goes on from an earlier run's. */
+static inline bool job_has_run_before(const struct job *job)
+{
+    return job->preemptions + job->attempts > 0;
+}
+
 /* From TERM to KILL at its time limit: less than usual if that would delay a job that it passed. */
 uint64_t job_time_limit_grace_usec(const struct job *job);
 
 /* The date of its KILL if it is cancelled now: after its grace, unless its time limit brings that sooner. */
 uint64_t job_stop_by_usec(const struct job *job, uint64_t now_usec);
+
+/* A new job of the same kind and owner that asks for the same. */
+struct job job_like(const struct job *job);
+
+/* An array counts as running from its first task's start. */
+static inline enum allot_state job_shown_state(const struct job *job)
+{
+    return job->state == ALLOT_WAITING && job->tasks.made > 0 ? ALLOT_RUNNING : job->state;
+}
 
 void job_done(struct job *job);
 void job_command_done(struct job_command *command);

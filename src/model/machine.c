@@ -9,8 +9,8 @@
 void machine_init(struct machine *machine, uint64_t vcores, uint64_t memory_mib)
 {
     *machine = (struct machine){
-        .resources = {[VCORES_INDEX] = {RESOURCE_VCORES, .total = vcores},
-                      [MEMORY_INDEX] = {RESOURCE_MEMORY, .total = memory_mib}},
+        .resources = {[VCORES_INDEX] = {RESOURCE_VCORES, .total = vcores, .unit = 1},
+                      [MEMORY_INDEX] = {RESOURCE_MEMORY, .total = memory_mib, .unit = 1}},
         .n_resources = 2,
     };
 }
@@ -38,6 +38,8 @@ int machine_ensure_resource(struct machine *machine, const char *name)
         return -ENOSPC;
 
     snprintf(machine->resources[machine->n_resources].name, sizeof machine->resources->name, "%s", name);
+    machine->resources[machine->n_resources].unit =
+        machine->shares_gpus && strcmp(name, RESOURCE_GPU) == 0 ? WHOLE_DEVICE : 1;
     return (int)machine->n_resources++;
 }
 
@@ -70,12 +72,40 @@ void machine_supply(const struct machine *machine, struct supply ret_supply[RESO
     }
     MACHINE_FOREACH_DEVICE(device, machine) {
         struct supply *supply = &ret_supply[device->resource];
+        uint64_t unit = machine->resources[device->resource].unit;
 
-        supply->total++;
-        supply->in_service += device_in_service(device);
-        supply->free += device_is_free(device);
-        supply->used += device->holder != 0;
+        supply->n_devices++;
+        supply->total += unit;
+        supply->in_service += device_in_service(device) ? unit : 0;
+        supply->free += machine_amount_of(machine, device, device_room(device));
+        supply->used += machine_amount_of(machine, device, device->held_share);
+        supply->is_uneven |= device->bookings.size > 0 ||
+                             (device->holder && device->held_share < WHOLE_DEVICE) ||
+                             device->holdings.size > sizeof(struct holding);
     }
+}
+
+uint64_t machine_amount_of(const struct machine *machine, const struct device *device, uint64_t share)
+{
+    return share * machine->resources[device->resource].unit / WHOLE_DEVICE;
+}
+
+struct short_text machine_format_amount(const struct machine *machine, size_t resource, uint64_t amount)
+{
+    uint64_t unit = machine->resources[resource].unit;
+    struct short_text result = format_amount(machine->resources[resource].name, amount / unit);
+
+    if (amount % unit)
+        snprintf(result.text, sizeof result.text, "%.12g", (double)amount / (double)unit);
+    return result;
+}
+
+uint64_t device_share_of(const struct device *device, uint64_t job_id)
+{
+    VECTOR_FOREACH(const struct holding, holding, &device->holdings)
+        if (holding->job_id == job_id)
+            return holding->share;
+    return 0;
 }
 
 struct device *machine_device(const struct machine *machine, const char *id)
@@ -161,6 +191,9 @@ void device_done(struct device *device)
     buffer_clear(&device->processes);
     buffer_clear(&device->links);
     buffer_clear(&device->bitstream);
+    buffer_clear(&device->outsiders);
+    buffer_clear(&device->holdings);
+    buffer_clear(&device->bookings);
 }
 
 const char *device_attribute(const struct device *device, const char *name)
@@ -200,10 +233,10 @@ const char *device_state_name(const struct device *device)
         return device->holder ? "draining" : "drained";
     if (device->health != HEALTH_OK)
         return "offline";
-    return device->holder ? "busy" : "free";
+    return device->holder ? "busy" : device->outsiders.size > 0 ? "occupied" : "free";
 }
 
 const char *device_reason(const struct device *device)
 {
-    return device->drain_reason ? device->drain_reason : device->fault;
+    return device->drain_reason ?: device->fault ?: device->outsiders.size > 0 ? "in use outside allot" : NULL;
 }

@@ -13,6 +13,9 @@
 /* A pool's devices count as a resource of their own: "gpu@yarn". */
 #define POOL_MARK '@'
 
+/* Parts of one device are counted in thousandths. */
+#define WHOLE_DEVICE 1000
+
 /* Every machine has these two, first. */
 enum {
     VCORES_INDEX,
@@ -39,6 +42,17 @@ struct device_process {
     uint32_t uid;
     uint64_t memory_mib; /* 0: unknown */
     char name[16];
+};
+
+struct holding {
+    uint64_t job_id;
+    uint64_t share; /* up to WHOLE_DEVICE */
+};
+
+struct booking {
+    uint64_t job_id;
+    uint32_t uid;
+    uint64_t starts_usec, ends_usec;
 };
 
 struct device {
@@ -70,8 +84,14 @@ struct device {
     bool confirmed;     /* a plugin has reported it since the daemon started */
     bool obsolete;      /* to be forgotten as soon as no job holds it */
 
-    uint64_t holder; /* a job's id, or 0 */
-    bool releasing;
+    struct buffer outsiders; /* of struct device_process: those outside allot that are using it */
+    uint64_t read_usec;      /* the date of its readings and processes */
+
+    struct buffer holdings; /* of struct holding; several only if they all asked to share */
+    uint64_t holder;        /* the first one's job, or 0 */
+    uint64_t held_share;    /* their sum */
+    bool releasing;         /* its last holder is giving it back */
+    struct buffer bookings; /* of struct booking: those that have not begun */
 
     UT_hash_handle hh;
 };
@@ -81,11 +101,13 @@ struct resource {
     bool of_devices; /* if so, the devices say how much there is, and the two counts below are unused */
     uint64_t total;
     uint64_t used;
+    uint64_t unit; /* what one of it counts as in every amount: WHOLE_DEVICE if it can be shared, else 1 */
 };
 
 struct machine {
     struct resource resources[RESOURCES_MAX];
     size_t n_resources;
+    bool shares_gpus;       /* set it before they are added */
     struct device *devices; /* by id, and in the order they are handed out */
     uint64_t generation;    /* counts up whenever a device comes, goes or is described anew */
 };
@@ -96,6 +118,8 @@ struct supply {
     uint64_t in_service; /* less what is drained or offline */
     uint64_t free;
     uint64_t used;
+    size_t n_devices;
+    bool is_uneven; /* some are shared or booked, so counts do not tell what fits */
 };
 
 #define MACHINE_FOREACH_DEVICE(item, machine)                                                                \
@@ -113,6 +137,11 @@ const char *resource_pool(const struct resource *resource);
 struct short_text resource_public_name(const struct resource *resource);
 
 void machine_supply(const struct machine *machine, struct supply ret_supply[RESOURCES_MAX]);
+
+/* A part of one device as an amount of its resource. */
+uint64_t machine_amount_of(const struct machine *machine, const struct device *device, uint64_t share);
+/* "0.5", "4" or "8Gi" */
+struct short_text machine_format_amount(const struct machine *machine, size_t resource, uint64_t amount);
 
 struct device *machine_device(const struct machine *machine, const char *id);
 /* As people name it: by id, else by name in any case. */
@@ -137,13 +166,22 @@ unsigned device_link(const struct device *a, const struct device *b);
 
 static inline bool device_in_service(const struct device *device)
 {
-    return device->health == HEALTH_OK && !device->drain_reason;
+    return device->health == HEALTH_OK && !device->drain_reason && device->outsiders.size == 0;
 }
 
 static inline bool device_is_free(const struct device *device)
 {
     return device_in_service(device) && !device->holder;
 }
+
+/* The part that a job which shares could have now. */
+static inline uint64_t device_room(const struct device *device)
+{
+    return device_in_service(device) && !device->releasing ? WHOLE_DEVICE - device->held_share : 0;
+}
+
+/* The job's part of it; 0 if it holds none. */
+uint64_t device_share_of(const struct device *device, uint64_t job_id);
 
 const char *device_state_name(const struct device *device);
 /* Why it is out of service, or NULL. */

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #define DEFAULT_REORDER_USEC (15 * 60 * USEC_PER_SEC)
+#define DEFAULT_BOOK_AHEAD_USEC (USEC_PER_SEC * 86400 * 7)
 #define DEFAULT_HALF_LIFE_USEC (86400 * USEC_PER_SEC)
 
 struct queue_spec *queue_spec_new(struct queue_spec *parent, const char *name)
@@ -21,6 +22,7 @@ struct queue_spec *queue_spec_new(struct queue_spec *parent, const char *name)
     } else {
         spec->capacity.every = (struct share){SHARE_PERCENT, WHOLE_PERCENT};
         spec->rules = (struct queue_rules){.half_life_usec = DEFAULT_HALF_LIFE_USEC,
+                                           .book_ahead_usec = DEFAULT_BOOK_AHEAD_USEC,
                                            .reorder_usec = DEFAULT_REORDER_USEC,
                                            .user_max_running = NO_LIMIT,
                                            .user_max_waiting = NO_LIMIT};

@@ -71,6 +71,7 @@ struct queue_rules {
     enum queue_order order;
     bool stopped;
     uint64_t half_life_usec;
+    uint64_t book_ahead_usec;   /* 0: no bookings */
     uint64_t reorder_usec;      /* how long later jobs may keep passing one, to avoid programming a card */
     uint64_t default_time_usec; /* 0: none, as for the next */
     uint64_t max_time_usec;

@@ -10,8 +10,11 @@ static const char *const state_names[] = {
     [ALLOT_LOST] = "lost",
 };
 
-static const char *const kind_names[] = {
-    [JOB_BATCH] = "batch", [JOB_ATTACHED] = "attached", [JOB_LEASE] = "lease"};
+static const char *const kind_names[] = {[JOB_BATCH] = "batch",
+                                         [JOB_ATTACHED] = "attached",
+                                         [JOB_LEASE] = "lease",
+                                         [JOB_ARRAY] = "array",
+                                         [JOB_HOLD] = "hold"};
 
 static int find_name(const char *const *names, size_t count, const char *name)
 {

@@ -95,7 +95,7 @@ static int check_need(struct scheduler *scheduler, struct pool *pool, struct dem
 
     if (pool->kind == POOL_MACHINE)
         buffer_printf(&limit, "this machine has %s",
-                      format_amount(scheduler->machine->resources[need.resource].name, nominal).text);
+                      machine_format_amount(scheduler->machine, need.resource, nominal).text);
     else
         pool_describe_limit(scheduler, pool, need.resource, nominal, &limit);
     if (need.resource == JOB_SLOT)
@@ -191,7 +191,7 @@ int admission_check_room(struct scheduler *scheduler, const struct job *job, str
     return 0;
 }
 
-enum queue_order admission_order(struct scheduler *scheduler, const struct job *job)
+const struct queue_rules *admission_rules(struct scheduler *scheduler, const struct job *job)
 {
-    return tree_account(scheduler, job->queue, job->uid)->queue->spec->rules.order;
+    return &tree_account(scheduler, job->queue, job->uid)->queue->spec->rules;
 }

@@ -15,8 +15,8 @@ int admission_check_job(struct scheduler *scheduler, struct job *job, struct all
 int admission_check_room(struct scheduler *scheduler, const struct job *job, struct allot_error *err);
 
 bool admission_may_manage(const struct policy *policy, const struct identity *caller, const struct job *job);
-/* The order of the job's queue. */
-enum queue_order admission_order(struct scheduler *scheduler, const struct job *job);
+/* Those of the job's queue. */
+const struct queue_rules *admission_rules(struct scheduler *scheduler, const struct job *job);
 /* For a job that names a bitstream. */
 int admission_check_programmer(struct scheduler *scheduler, const struct identity *caller,
                                const struct job *job, struct allot_error *err);

@@ -11,6 +11,7 @@ __extension__ typedef unsigned __int128 wide;
 /* One child's part in a division. */
 struct part {
     struct queue *queue;
+    uint64_t most;
     size_t position; /* in the config, which settles ties */
     struct share share;
     uint64_t amount;
@@ -28,8 +29,8 @@ static int compare_remainders(const void *a, const void *b)
 
 /* Gives each part of one kind its value times `whole`, over `scale`, and the units that rounding down leaves
  * to the largest fractions. Returns how much that came to. */
-static uint64_t apportion(struct part *parts, size_t n_parts, enum share_kind kind, size_t resource,
-                          uint64_t whole, wide scale)
+static uint64_t apportion(struct part *parts, size_t n_parts, enum share_kind kind, uint64_t whole,
+                          wide scale)
 {
     wide exact_sum = 0;
     uint64_t given = 0;
@@ -46,14 +47,14 @@ static uint64_t apportion(struct part *parts, size_t n_parts, enum share_kind ki
     qsort(parts, n_parts, sizeof *parts, compare_remainders);
     for (struct part *part = parts; part < parts + n_parts && part->remainder && given < exact_sum / scale;
          part++)
-        if (part->amount < part->queue->maximum.slots[resource].nominal) {
+        if (part->amount < part->most) {
             part->amount++;
             given++;
         }
     return given;
 }
 
-static void divide(struct part *parts, size_t n_parts, size_t resource, uint64_t whole)
+static void divide(struct part *parts, size_t n_parts, uint64_t whole)
 {
     wide sums[SHARE_WEIGHT + 1] = {0};
 
@@ -64,51 +65,56 @@ static void divide(struct part *parts, size_t n_parts, size_t resource, uint64_t
 
     bool is_short = sums[SHARE_ABSOLUTE] > whole,
          percent_is_all = sums[SHARE_PERCENT] + PERCENT_TOLERANCE >= WHOLE_PERCENT;
-    whole -= apportion(parts, n_parts, SHARE_ABSOLUTE, resource, is_short ? whole : 1,
-                       is_short ? sums[SHARE_ABSOLUTE] : 1);
-    whole -= apportion(parts, n_parts, SHARE_PERCENT, resource, whole,
-                       percent_is_all ? sums[SHARE_PERCENT] : WHOLE_PERCENT);
-    apportion(parts, n_parts, SHARE_WEIGHT, resource, whole, sums[SHARE_WEIGHT] ?: 1);
+    whole -=
+        apportion(parts, n_parts, SHARE_ABSOLUTE, is_short ? whole : 1, is_short ? sums[SHARE_ABSOLUTE] : 1);
+    whole -=
+        apportion(parts, n_parts, SHARE_PERCENT, whole, percent_is_all ? sums[SHARE_PERCENT] : WHOLE_PERCENT);
+    apportion(parts, n_parts, SHARE_WEIGHT, whole, sums[SHARE_WEIGHT] ?: 1);
 
     for (struct part *part = parts; part < parts + n_parts; part++)
-        part->amount = MIN(part->amount, part->queue->maximum.slots[resource].nominal);
+        part->amount = MIN(part->amount, part->most);
 }
 
-static uint64_t size_limit(struct share share, uint64_t whole, bool rounds_up)
+/* In whole units, as guarantees are too, though jobs may take parts of one. */
+static uint64_t size_limit(struct share share, uint64_t whole, uint64_t unit, bool rounds_up)
 {
     if (share.kind == SHARE_PERCENT)
-        return (uint64_t)(((wide)share.value * whole + (rounds_up ? WHOLE_PERCENT - 1 : 0)) / WHOLE_PERCENT);
-    return share.kind == SHARE_ABSOLUTE ? share.value : NO_LIMIT;
+        return unit * (uint64_t)(((wide)share.value * (whole / unit) + (rounds_up ? WHOLE_PERCENT - 1 : 0)) /
+                                 WHOLE_PERCENT);
+    return share.kind == SHARE_ABSOLUTE ? share.value * unit : NO_LIMIT;
 }
 
 static void size_children(struct scheduler *scheduler, const struct queue *parent, size_t resource)
 {
     const char *name = scheduler->machine->resources[resource].name;
-    uint64_t ceiling = parent->maximum.slots[resource].nominal;
+    uint64_t ceiling = parent->maximum.slots[resource].nominal,
+             unit = scheduler->machine->resources[resource].unit;
     auto_free struct part *parts = must_calloc(parent->n_children, sizeof *parts);
 
     for (size_t i = 0; i < parent->n_children; i++) {
         struct queue *child = parent->children[i];
         struct slot *maximum = &child->maximum.slots[resource];
 
-        maximum->nominal = MIN(size_limit(shares_of(&child->spec->maximum, name), ceiling, false), ceiling);
+        maximum->nominal =
+            MIN(size_limit(shares_of(&child->spec->maximum, name), ceiling, unit, false), ceiling);
         /* A limit that is only its parent's is left to the parent, so that the right one gets the blame. */
         maximum->limit = maximum->nominal < ceiling ? maximum->nominal : NO_LIMIT;
         child->guarantee.slots[resource].is_named = queue_spec_guarantees(child->spec, name);
-        parts[i] = (struct part){child, child->spec->position, shares_of(&child->spec->capacity, name)};
+        parts[i] = (struct part){child, maximum->nominal / unit, child->spec->position,
+                                 shares_of(&child->spec->capacity, name)};
     }
 
-    divide(parts, parent->n_children, resource, parent->guarantee.slots[resource].nominal);
+    divide(parts, parent->n_children, parent->guarantee.slots[resource].nominal / unit);
     for (size_t i = 0; i < parent->n_children; i++) {
-        parts[i].queue->guarantee.slots[resource].nominal = parts[i].amount;
+        parts[i].queue->guarantee.slots[resource].nominal = parts[i].amount * unit;
         scheduler->is_guaranteed[resource] |= parts[i].queue->guarantee.slots[resource].is_named;
     }
-    divide(parts, parent->n_children, resource, parent->guarantee.slots[resource].limit);
+    divide(parts, parent->n_children, parent->guarantee.slots[resource].limit / unit);
     parent->guarantee.slots[resource].protected = 0;
     for (size_t i = 0; i < parent->n_children; i++) {
         struct slot *owned = &parts[i].queue->guarantee.slots[resource];
 
-        owned->limit = parts[i].amount;
+        owned->limit = parts[i].amount * unit;
         parent->guarantee.slots[resource].protected += MIN(owned->used, owned->limit);
     }
 }
@@ -134,7 +140,7 @@ void capacity_size_account(const struct scheduler *scheduler, struct account *ac
         struct share share = shares_of(&source->user_limit, scheduler->machine->resources[i].name);
         struct slot *slot = &account->pool.slots[i];
 
-        slot->nominal = size_limit(share, owned->nominal, true);
+        slot->nominal = size_limit(share, owned->nominal, scheduler->machine->resources[i].unit, true);
         /* A share of nothing would shut every user out of a queue that only borrows. */
         if (share.kind == SHARE_PERCENT && share.value > 0 && owned->nominal == 0)
             slot->nominal = NO_LIMIT;

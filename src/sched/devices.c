@@ -33,10 +33,21 @@ static void field_done(struct field *field)
     free(field->scores);
 }
 
+static double reluctance(struct scheduler *scheduler, const struct job *job, const struct device *device)
+{
+    /* Bookings gather on the same devices, since each closes its own to long jobs. */
+    if (job->starts_usec)
+        return device->bookings.size == 0;
+    if (seniors_want_device(scheduler, device))
+        return INFINITY;
+    /* Jobs that share are packed, the fullest device first, to leave whole ones free. */
+    return device->holder ? -1.0 - (double)device->held_share : images_cost(scheduler, &job->request, device);
+}
+
 static void gather(struct scheduler *scheduler, const struct job *job, const struct request *request,
                    struct demand need, struct field *field)
 {
-    size_t most = scheduler->supply[need.resource].total;
+    size_t most = scheduler->supply[need.resource].n_devices;
     struct narrowing narrowing;
     bool is_narrow = selection_narrow(scheduler, job, request, need, &narrowing);
 
@@ -47,16 +58,15 @@ static void gather(struct scheduler *scheduler, const struct job *job, const str
         if (device->resource != need.resource)
             continue;
 
-        bool is_required = device->holder == job->id || strings_contain(&request->pins, device->id);
-        if (!is_required && (!device_is_free(device) || pools_device_kept_for(scheduler, device)))
+        bool is_required =
+            device_share_of(device, job->id) > 0 || strings_contain(&request->pins, device->id);
+        if (!is_required && selection_availability(scheduler, job, device) != DEVICE_AVAILABLE)
             continue;
         field->roles[field->count] = is_required ? PLACEMENT_REQUIRED
                                      : is_narrow && !narrowing_contains(&narrowing, device)
                                          ? PLACEMENT_BYSTANDER
                                          : PLACEMENT_CANDIDATE;
-        field->entries[field->count++] = (struct entry){
-            device,
-            seniors_want_device(scheduler, device) ? INFINITY : images_cost(scheduler, request, device)};
+        field->entries[field->count++] = (struct entry){device, reluctance(scheduler, job, device)};
     }
 }
 
@@ -162,7 +172,7 @@ static void place(struct scheduler *scheduler, const struct job *job, const stru
                   struct demand need, struct buffer *devices)
 {
     __attribute__((cleanup(field_done))) struct field field = {
-        .wanted = minus(need.amount, request_pinned(request, scheduler->machine, need.resource)),
+        .wanted = request_unpinned(request, scheduler->machine, need),
         .spread = job->request.spread,
     };
 
@@ -176,7 +186,7 @@ static void place(struct scheduler *scheduler, const struct job *job, const stru
     if (field.wanted > 0 && scheduler->n_conditional > 0)
         spare_sought(scheduler, job, &field, score);
     for (size_t i = 0; i < field.count; i++)
-        if (field.chosen[i] && !field.entries[i].device->holder)
+        if (field.chosen[i] && device_share_of(field.entries[i].device, job->id) == 0)
             strings_add(devices, field.entries[i].device->id);
 }
 
@@ -193,7 +203,7 @@ bool scheduler_may_substitute(struct scheduler *scheduler, const struct job *job
 {
     capacity_refresh(scheduler);
     if (device->resource != chosen->resource || !request_accepts(scheduler->machine, &job->request, device) ||
-        !devices_are_alike(device, chosen))
+        !devices_are_alike(device, chosen) || bookings_in_the_way(scheduler, job, device))
         return false;
 
     /* Any of these may have it kept. */

@@ -46,13 +46,41 @@ static void name_outages(const struct machine *machine, size_t resource, struct 
         buffer_printf(text, "; and %zu more", count - NAMED_MAX);
 }
 
+static struct short_text bare_amount(const struct scheduler *scheduler, size_t resource, uint64_t amount)
+{
+    return resource == JOB_SLOT ? format_amount("", amount)
+                                : machine_format_amount(scheduler->machine, resource, amount);
+}
+
+void booking_describe(const struct device *device, const struct booking *booking, struct buffer *text)
+{
+    buffer_printf(text, "%s is booked by job %" PRIu64 " from %s for %s", device->name, booking->job_id,
+                  format_date(booking->starts_usec).text,
+                  format_duration(booking->ends_usec - booking->starts_usec).text);
+}
+
+static void describe_unavailable(const struct scheduler *scheduler, const struct job *job,
+                                 const struct device *device, struct buffer *text)
+{
+    const struct booking *booking =
+        device_in_service(device) ? bookings_in_the_way(scheduler, job, device) : NULL;
+
+    if (booking)
+        booking_describe(device, booking, text);
+    else
+        describe_outage(device, text);
+    if (booking && booking->starts_usec > scheduler->now_usec)
+        buffer_printf(text, ", and takes only jobs whose time limit ends before that");
+}
+
 struct short_text slot_amount(const struct scheduler *scheduler, size_t resource, uint64_t amount)
 {
     const char *name = resource == JOB_SLOT ? amount == 1 ? "running job" : "running jobs"
                                             : scheduler->machine->resources[resource].name;
     struct short_text result;
 
-    snprintf(result.text, sizeof result.text, "%.24s %.63s", format_amount(name, amount).text, name);
+    snprintf(result.text, sizeof result.text, "%.24s %.63s", bare_amount(scheduler, resource, amount).text,
+             name);
     return result;
 }
 
@@ -74,24 +102,23 @@ static void explain_shortage(const struct scheduler *scheduler, const struct obs
 {
     size_t resource = obstacle->wanted.resource;
     const struct slot *slot = pool_slot(scheduler, obstacle->pool, resource);
-    const char *name = resource == JOB_SLOT ? "" : scheduler->machine->resources[resource].name;
 
     if (obstacle->pool->kind != POOL_MACHINE) {
         pool_describe_limit(scheduler, obstacle->pool, resource, slot->limit, text);
         if (resource != JOB_SLOT)
             buffer_printf(text, "; it needs %s, with %s in use",
-                          format_amount(name, obstacle->wanted.amount).text,
-                          format_amount(name, slot->used).text);
+                          bare_amount(scheduler, resource, obstacle->wanted.amount).text,
+                          bare_amount(scheduler, resource, slot->used).text);
     } else if (obstacle->kind == OBSTACLE_OVER_LIMIT) {
         buffer_printf(text, "needs %s, %s in service",
                       slot_amount(scheduler, resource, obstacle->wanted.amount).text,
-                      format_amount(name, slot->limit).text);
+                      bare_amount(scheduler, resource, slot->limit).text);
         name_outages(scheduler->machine, resource, text);
     } else {
         buffer_printf(text, "needs %s, %s of %s free",
                       slot_amount(scheduler, resource, obstacle->wanted.amount).text,
-                      format_amount(name, minus(slot->limit, slot->used)).text,
-                      format_amount(name, slot->nominal).text);
+                      bare_amount(scheduler, resource, minus(slot->limit, slot->used)).text,
+                      bare_amount(scheduler, resource, slot->nominal).text);
     }
     if (obstacle->kind == OBSTACLE_FULL)
         name_holders(scheduler, obstacle, text);
@@ -108,7 +135,7 @@ void narrowing_describe(const struct scheduler *scheduler, const struct request 
         n_accepted +=
             device->resource == need.resource && request_accepts(scheduler->machine, request, device);
     if (n_accepted > narrowing->count)
-        buffer_printf(text, need.amount > 1 ? " of one kind" : " that is whole");
+        buffer_printf(text, narrowing->wanted > 1 ? " of one kind" : " that is whole");
 }
 
 static void explain_matches(struct scheduler *scheduler, const struct job *job, const struct request *request,
@@ -124,13 +151,16 @@ static void explain_matches(struct scheduler *scheduler, const struct job *job, 
     buffer_printf(text, ", %" PRIu64 " of %" PRIu64 " %s", is_lasting ? narrowing.in_service : narrowing.free,
                   narrowing.total, is_lasting ? "in service" : "free");
     NARROWING_FOREACH(device, &narrowing) {
-        if ((is_lasting ? device_in_service(*device) : !(*device)->holder) || n_named++ >= NAMED_MAX)
+        if ((selection_availability(scheduler, job, *device) !=
+             (is_lasting ? DEVICE_UNAVAILABLE : DEVICE_HELD)) ||
+            n_named++ >= NAMED_MAX)
             continue;
         buffer_printf(text, "; ");
         if (is_lasting)
-            describe_outage(*device, text);
+            describe_unavailable(scheduler, job, *device, text);
         else
-            buffer_printf(text, "%s is held by job %" PRIu64, (*device)->name, (*device)->holder);
+            buffer_printf(text, "%s is held by job %" PRIu64 "%s", (*device)->name, (*device)->holder,
+                          (*device)->holdings.size > sizeof(struct holding) ? " and others" : "");
     }
 }
 
@@ -159,7 +189,7 @@ static void explain_obstacle(struct scheduler *scheduler, const struct job *job,
         return;
     case OBSTACLE_PIN_OUT_OF_SERVICE:
         if (pin)
-            describe_outage(pin, text);
+            describe_unavailable(scheduler, job, pin, text);
         else
             buffer_printf(text, "needs device %s, which the machine no longer has", obstacle->pin);
         return;

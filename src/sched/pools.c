@@ -47,18 +47,16 @@ static void keep_worse(struct obstacle *worst, struct obstacle other)
         *worst = other;
 }
 
-static struct obstacle pin_obstacle(const struct scheduler *scheduler, const char *id)
+static struct obstacle pin_obstacle(const struct scheduler *scheduler, const struct job *job, const char *id)
 {
+    static const enum obstacle_kind kinds[] = {[DEVICE_AVAILABLE] = OBSTACLE_NONE,
+                                               [DEVICE_KEPT] = OBSTACLE_BEHIND,
+                                               [DEVICE_HELD] = OBSTACLE_PIN_HELD,
+                                               [DEVICE_UNAVAILABLE] = OBSTACLE_PIN_OUT_OF_SERVICE};
     const struct device *device = machine_device(scheduler->machine, id);
-    struct obstacle obstacle = {.pool = &scheduler->root->maximum, .pin = id};
 
-    if (!device || !device_in_service(device))
-        obstacle.kind = OBSTACLE_PIN_OUT_OF_SERVICE;
-    else if (device->holder)
-        obstacle.kind = OBSTACLE_PIN_HELD;
-    else if ((obstacle.ahead = pools_device_kept_for(scheduler, device)))
-        obstacle.kind = OBSTACLE_BEHIND;
-    return obstacle;
+    return (struct obstacle){kinds[selection_availability(scheduler, job, device)], &scheduler->root->maximum,
+                             .pin = id, .ahead = pools_device_kept_for(scheduler, device)};
 }
 
 static struct obstacle match_obstacle(struct scheduler *scheduler, const struct job *job,
@@ -115,7 +113,7 @@ struct fit pools_fit(struct scheduler *scheduler, const struct ticket *ticket, c
 
         if (pool->kind == POOL_MACHINE) {
             STRINGS_FOREACH(id, &request->pins)
-                keep_worse(&worst, pin_obstacle(scheduler, id));
+                keep_worse(&worst, pin_obstacle(scheduler, ticket->job, id));
             VECTOR_FOREACH(const struct demand, need, &request->demands)
                 keep_worse(&worst, match_obstacle(scheduler, ticket->job, request, *need));
         }
@@ -171,7 +169,9 @@ uint64_t pool_share_of(const struct scheduler *scheduler, const struct pool *poo
 
     STRINGS_FOREACH(id, &ticket->job->held) {
         const struct device *device = machine_device(scheduler->machine, id);
-        count += device && device->resource == resource && device_in_service(device);
+
+        if (device && device->resource == resource && device_in_service(device))
+            count += machine_amount_of(scheduler->machine, device, device_share_of(device, ticket->job->id));
     }
     return count;
 }
@@ -214,37 +214,60 @@ static void keep_amount(struct slot *slot, const struct ticket *ticket, uint64_t
     promise(slot, ticket, amount);
 }
 
-static bool keep_device(struct scheduler *scheduler, const struct ticket *ticket, const struct device *device)
+/* What is left of a shared device is kept too, or jobs that share would never let it empty. Returns how much.
+ */
+static uint64_t keep_device(struct scheduler *scheduler, const struct ticket *ticket,
+                            const struct device *device)
 {
-    if (!device_is_free(device) || pools_device_kept_for(scheduler, device))
-        return false;
+    uint64_t room = machine_amount_of(scheduler->machine, device, device_room(device));
+    if (room == 0 || pools_device_kept_for(scheduler, device))
+        return 0;
 
     buffer_append(&scheduler->kept_devices, &(struct kept_device){device, ticket->job->id},
                   sizeof(struct kept_device));
-    keep_amount(pool_slot(scheduler, &scheduler->root->maximum, device->resource), ticket, 1, 0);
-    return true;
+    keep_amount(pool_slot(scheduler, &scheduler->root->maximum, device->resource), ticket, room, 0);
+    return room;
 }
 
-static void await_devices(struct scheduler *scheduler, const struct ticket *ticket, size_t resource,
-                          uint64_t count)
+static void await_amount(struct scheduler *scheduler, const struct ticket *ticket, size_t resource,
+                         uint64_t amount)
 {
     struct slot *slot = pool_slot(scheduler, &scheduler->root->maximum, resource);
 
     /* So that jobs with a better right have others to take when these come free. */
     if (ticket->is_senior)
-        keep_amount(slot, ticket, count, 0);
+        keep_amount(slot, ticket, amount, 0);
     else
-        promise(slot, ticket, count);
+        promise(slot, ticket, amount);
+}
+
+static uint64_t amount_of_each(const struct scheduler *scheduler, const struct ticket *ticket,
+                               size_t resource)
+{
+    return MIN(request_amount(&ticket->job->request, resource), scheduler->machine->resources[resource].unit);
 }
 
 static void keep_pins(struct scheduler *scheduler, const struct ticket *ticket)
 {
     STRINGS_FOREACH(id, &ticket->job->request.pins) {
         const struct device *device = machine_device(scheduler->machine, id);
+        uint64_t kept = keep_device(scheduler, ticket, device);
 
-        if (!keep_device(scheduler, ticket, device))
-            await_devices(scheduler, ticket, device->resource, 1);
+        await_amount(scheduler, ticket, device->resource,
+                     minus(amount_of_each(scheduler, ticket, device->resource), kept));
     }
+}
+
+static const struct device *roomiest(const struct scheduler *scheduler, const struct job *job,
+                                     const struct narrowing *narrowing)
+{
+    const struct device *best = NULL;
+
+    NARROWING_FOREACH(device, narrowing)
+        if (device_room(*device) > (best ? device_room(best) : 0) &&
+            !pools_device_kept_for(scheduler, *device) && !bookings_in_the_way(scheduler, job, *device))
+            best = *device;
+    return best;
 }
 
 /* A job that cannot take just any device keeps particular ones, and leaves the rest to others. Returns how
@@ -253,12 +276,18 @@ static uint64_t keep_matches(struct scheduler *scheduler, const struct ticket *t
 {
     const struct request *request = &ticket->job->request;
     struct narrowing narrowing;
+    if (need.resource == JOB_SLOT)
+        return need.amount;
 
+    uint64_t each = amount_of_each(scheduler, ticket, need.resource);
+    uint64_t missing = each * request_unpinned(request, scheduler->machine, need);
     if (!selection_narrow(scheduler, ticket->job, request, need, &narrowing))
-        return minus(need.amount, request_pinned(request, scheduler->machine, need.resource));
-    NARROWING_FOREACH(device, &narrowing)
-        narrowing.wanted -= narrowing.wanted > 0 && keep_device(scheduler, ticket, *device);
-    await_devices(scheduler, ticket, need.resource, narrowing.wanted);
+        return missing;
+
+    for (const struct device *device;
+         narrowing.wanted-- > 0 && (device = roomiest(scheduler, ticket->job, &narrowing));)
+        missing = minus(missing, keep_device(scheduler, ticket, device));
+    await_amount(scheduler, ticket, need.resource, missing);
     return 0;
 }
 

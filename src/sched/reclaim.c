@@ -9,12 +9,14 @@
 struct shortfall {
     const struct pool *pool;
     size_t resource;
-    uint64_t holder;           /* for a pinned device, the only job that will do; else 0 */
+    uint64_t holder;           /* the only job that will do, or 0 */
     const struct queue *owner; /* whose guarantee gives the right to it, or NULL */
     uint64_t missing;
     uint64_t found;
-    struct narrowing matches; /* if it has devices, only these will do */
-    const struct ticket *claimant;
+
+    /* If either is set, `missing` counts devices, and only these will do. */
+    const struct device *pin;
+    struct narrowing matches;
 };
 
 /* What is taken as gone in this attempt. */
@@ -72,60 +74,73 @@ static bool may_claim_particular_devices(const struct scheduler *scheduler, cons
     return !first || first == claimant || (!first->claim_is_firm && claimant->claim_is_firm);
 }
 
-static uint64_t matches_held(const struct narrowing *matches, const struct ticket *claimant,
-                             const struct ticket *holder)
+/* How much more of the device the claimant needs than it will have once the leaving jobs have gone. */
+static uint64_t share_lacking(const struct scheduler *scheduler, const struct ticket *claimant,
+                              const struct device *device)
 {
-    uint64_t count = 0;
+    uint64_t taken = request_share(&claimant->job->request, scheduler->machine, device->resource);
 
-    NARROWING_FOREACH(device, matches)
-        count += (*device)->holder == holder->job->id && device_in_service(*device) &&
-                 !strings_contain(&claimant->job->request.pins, (*device)->id);
-    return count;
-}
+    VECTOR_FOREACH(const struct holding, holding, &device->holdings) {
+        const struct ticket *holder = running_ticket(scheduler, holding->job_id);
 
-static bool find_match_shortfalls(struct scheduler *scheduler, const struct ticket *claimant,
-                                  struct buffer *shortfalls)
-{
-    VECTOR_FOREACH(const struct demand, need, &claimant->job->request.demands) {
-        struct shortfall shortfall = {&scheduler->root->maximum, need->resource, .claimant = claimant};
-        if (!selection_narrow(scheduler, claimant->job, &claimant->job->request, *need, &shortfall.matches))
-            continue;
-
-        shortfall.owner = guarantee_covering(scheduler, claimant, need->resource);
-        shortfall.missing = minus(shortfall.matches.wanted, shortfall.matches.free);
-        if (!may_claim_particular_devices(scheduler, claimant) ||
-            shortfall.matches.in_service < shortfall.matches.wanted ||
-            (!shortfall.owner && claimant->state != TICKET_CLAIMING))
-            return false;
-        for (const struct ticket *ticket = scheduler->ending; ticket; ticket = ticket->next_ending)
-            if (is_going(scheduler, ticket))
-                shortfall.missing =
-                    minus(shortfall.missing, matches_held(&shortfall.matches, claimant, ticket));
-        if (shortfall.missing > 0)
-            buffer_append(shortfalls, &shortfall, sizeof shortfall);
+        taken += holder && is_going(scheduler, holder) ? 0 : holding->share;
     }
-    return true;
+    return minus(taken, WHOLE_DEVICE);
 }
 
-static bool find_pin_shortfalls(const struct scheduler *scheduler, const struct ticket *claimant,
-                                struct buffer *shortfalls)
+static struct narrowing devices_of(const struct shortfall *shortfall)
 {
-    STRINGS_FOREACH(id, &claimant->job->request.pins) {
-        const struct device *device = machine_device(scheduler->machine, id);
-        const struct ticket *holder = scheduler->running;
+    return shortfall->pin ? (struct narrowing){&shortfall->pin, 1, .wanted = 1} : shortfall->matches;
+}
 
-        if (!device || !device_in_service(device) || !may_claim_particular_devices(scheduler, claimant))
-            return false;
-        while (holder && holder->job->id != device->holder)
-            holder = holder->next;
+static bool could_serve(const struct scheduler *scheduler, const struct ticket *claimant,
+                        const struct shortfall *shortfall, const struct device *device)
+{
+    return selection_availability(scheduler, claimant->job, device) != DEVICE_UNAVAILABLE &&
+           (shortfall->pin || !strings_contain(&claimant->job->request.pins, device->id));
+}
 
-        struct shortfall shortfall = {&scheduler->root->maximum, device->resource, device->holder,
-                                      guarantee_covering(scheduler, claimant, device->resource),
-                                      .missing = 1};
-        if (!shortfall.owner && claimant->state != TICKET_CLAIMING)
+static bool add_device_shortfall(const struct scheduler *scheduler, const struct ticket *claimant,
+                                 struct shortfall shortfall, struct buffer *shortfalls)
+{
+    struct narrowing devices = devices_of(&shortfall);
+    uint64_t n_possible = 0, n_ready = 0;
+
+    NARROWING_FOREACH(device, &devices)
+        if (could_serve(scheduler, claimant, &shortfall, *device)) {
+            n_possible++;
+            n_ready += share_lacking(scheduler, claimant, *device) == 0;
+        }
+    shortfall.owner = guarantee_covering(scheduler, claimant, shortfall.resource);
+    shortfall.missing = minus(devices.wanted, n_ready);
+    if (shortfall.missing > 0)
+        buffer_append(shortfalls, &shortfall, sizeof shortfall);
+    return n_possible >= devices.wanted && may_claim_particular_devices(scheduler, claimant) &&
+           (shortfall.owner || claimant->state == TICKET_CLAIMING);
+}
+
+static bool find_device_shortfalls(struct scheduler *scheduler, const struct ticket *claimant,
+                                   struct buffer *shortfalls)
+{
+    const struct request *request = &claimant->job->request;
+
+    STRINGS_FOREACH(id, &request->pins) {
+        const struct device *pin = machine_device(scheduler->machine, id);
+
+        if (!pin || !add_device_shortfall(
+                        scheduler, claimant,
+                        (struct shortfall){&scheduler->root->maximum, pin->resource, .pin = pin}, shortfalls))
             return false;
-        if (device->holder && !(holder && is_going(scheduler, holder)))
-            buffer_append(shortfalls, &shortfall, sizeof shortfall);
+    }
+    VECTOR_FOREACH(const struct demand, need, &request->demands) {
+        struct shortfall shortfall = {&scheduler->root->maximum, need->resource};
+        struct narrowing matches;
+
+        if (!selection_narrow(scheduler, claimant->job, request, *need, &matches))
+            continue;
+        shortfall.matches = matches;
+        if (!add_device_shortfall(scheduler, claimant, shortfall, shortfalls))
+            return false;
     }
     return true;
 }
@@ -157,8 +172,7 @@ static bool find_shortfalls(struct scheduler *scheduler, const struct ticket *cl
                 buffer_append(shortfalls, &shortfall, sizeof shortfall);
         }
     }
-    return find_pin_shortfalls(scheduler, claimant, shortfalls) &&
-           find_match_shortfalls(scheduler, claimant, shortfalls);
+    return find_device_shortfalls(scheduler, claimant, shortfalls);
 }
 
 /* What firm claimants below a parent are about to hold. */
@@ -220,11 +234,82 @@ static void list_borrowers(const struct scheduler *scheduler, const struct buffe
     }
 }
 
+/* Appends a shortfall for each borrower that must go, youngest first, for the claimant to have the device.
+ * Returns false if that would not be enough. */
+static bool clear_device(const struct scheduler *scheduler, const struct ticket *claimant,
+                         const struct device *device, const struct buffer *borrowers, struct buffer *holders)
+{
+    uint64_t lacking = share_lacking(scheduler, claimant, device);
+
+    VECTOR_FOREACH(struct ticket *const, borrower, borrowers) {
+        uint64_t share = lacking > 0 ? device_share_of(device, (*borrower)->job->id) : 0;
+
+        if (share > 0)
+            buffer_append(holders,
+                          &(struct shortfall){&scheduler->root->maximum, device->resource,
+                                              (*borrower)->job->id, .missing = 1},
+                          sizeof(struct shortfall));
+        lacking = minus(lacking, share);
+    }
+    return lacking == 0;
+}
+
+/* Of equals, the one whose first victim is the youngest. */
+static bool costs_less(const struct buffer *holders, const struct buffer *others)
+{
+    return holders->size != others->size ? holders->size < others->size
+                                         : ((const struct shortfall *)(void *)holders->data)->holder >
+                                               ((const struct shortfall *)(void *)others->data)->holder;
+}
+
+/* Turns a lack of particular devices into the jobs that hold those which are the cheapest to clear. */
+static bool name_holders(const struct scheduler *scheduler, const struct ticket *claimant,
+                         const struct shortfall *shortfall, const struct buffer *borrowers,
+                         struct buffer *named)
+{
+    struct narrowing devices = devices_of(shortfall);
+    auto_buffer struct buffer cleared = {0};
+
+    for (uint64_t i = 0; i < shortfall->missing; i++) {
+        auto_buffer struct buffer best = {0};
+        const struct device *best_device = NULL;
+
+        NARROWING_FOREACH(device, &devices) {
+            auto_buffer struct buffer holders = {0};
+
+            if (could_serve(scheduler, claimant, shortfall, *device) &&
+                !strings_contain(&cleared, (*device)->id) &&
+                clear_device(scheduler, claimant, *device, borrowers, &holders) && holders.size > 0 &&
+                (!best_device || costs_less(&holders, &best))) {
+                best_device = *device;
+                buffer_assign(&best, holders.data, holders.size);
+            }
+        }
+        if (!best_device)
+            return false;
+        strings_add(&cleared, best_device->id);
+        buffer_append(named, best.data, best.size);
+    }
+    return true;
+}
+
+static bool name_all_holders(const struct scheduler *scheduler, const struct ticket *claimant,
+                             const struct buffer *borrowers, struct buffer *shortfalls)
+{
+    auto_buffer struct buffer named = {0};
+
+    VECTOR_FOREACH(const struct shortfall, shortfall, shortfalls)
+        if (!devices_of(shortfall).devices)
+            buffer_append(&named, shortfall, sizeof *shortfall);
+        else if (!name_holders(scheduler, claimant, shortfall, borrowers, &named))
+            return false;
+    buffer_assign(shortfalls, named.data, named.size);
+    return true;
+}
+
 static uint64_t relief(const struct scheduler *scheduler, const struct ticket *ticket,
                        const struct shortfall *shortfall)
 {
-    if (shortfall->matches.devices)
-        return matches_held(&shortfall->matches, shortfall->claimant, ticket);
     if (shortfall->holder)
         return shortfall->holder == ticket->job->id;
     return pool_contains(shortfall->pool, ticket)
@@ -300,6 +385,8 @@ bool reclaim_plan(struct scheduler *scheduler, const struct ticket *claimant, st
         return false;
 
     list_borrowers(scheduler, &shortfalls, &borrowers);
+    if (!name_all_holders(scheduler, claimant, &borrowers, &shortfalls))
+        return false;
     for (bool is_covered = false; !is_covered;) {
         struct ticket **best = most_helpful(scheduler, &borrowers, &shortfalls);
         if (!best)

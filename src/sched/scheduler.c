@@ -40,7 +40,8 @@ static void take_out(struct scheduler *scheduler, struct ticket *ticket, uint64_
         DL_DELETE(scheduler->claimants, ticket);
     if (ticket->state == TICKET_WAITING)
         lanes_remove(scheduler, ticket);
-    if (ticket->state == TICKET_WAITING || ticket->state == TICKET_CLAIMING)
+    if (ticket->state == TICKET_WAITING || ticket->state == TICKET_CLAIMING ||
+        ticket->state == TICKET_BLOCKED)
         count_waiting(scheduler, ticket, -1);
 
     if (ticket->state == TICKET_RUNNING || ticket->state == TICKET_LEAVING) {
@@ -75,6 +76,22 @@ void scheduler_enqueue(struct scheduler *scheduler, struct ticket *ticket)
     ticket->arrival = ++scheduler->n_arrivals;
     count_waiting(scheduler, ticket, 1);
     lanes_add(scheduler, ticket);
+}
+
+void scheduler_block(struct scheduler *scheduler, struct ticket *ticket)
+{
+    find_account(scheduler, ticket);
+    ticket->state = TICKET_BLOCKED;
+    count_waiting(scheduler, ticket, 1);
+}
+
+const struct ticket *running_ticket(const struct scheduler *scheduler, uint64_t job_id)
+{
+    const struct ticket *ticket = scheduler->running;
+
+    while (ticket && ticket->job->id != job_id)
+        ticket = ticket->next;
+    return ticket;
 }
 
 void ticket_set_claiming(struct scheduler *scheduler, struct ticket *ticket, bool claiming)

@@ -15,6 +15,7 @@ struct scheduler;
 
 enum ticket_state {
     TICKET_OUT,
+    TICKET_BLOCKED, /* counted as waiting, but not to be started until the caller enqueues it */
     TICKET_WAITING,
     TICKET_CLAIMING, /* waiting for the jobs that were preempted for it, ahead of all others */
     TICKET_RUNNING,
@@ -66,6 +67,7 @@ void scheduler_free(struct scheduler *scheduler);
 
 /* The job must not change while it waits. If its queue is not in the policy, that is kept as draining. */
 void scheduler_enqueue(struct scheduler *scheduler, struct ticket *ticket);
+void scheduler_block(struct scheduler *scheduler, struct ticket *ticket);
 /* Counts the job as running, with `request`, from its own start if it has one. Repeat it when
  * either changes. */
 void scheduler_start(struct scheduler *scheduler, struct ticket *ticket, const struct request *request,
@@ -82,6 +84,10 @@ const struct ticket *scheduler_first(const struct scheduler *scheduler);
 /* Whether a job that was given `chosen` could have this free device instead, and wrong no waiting job. */
 bool scheduler_may_substitute(struct scheduler *scheduler, const struct job *job, const struct device *device,
                               const struct device *chosen);
+
+/* Appends devices that will be free for the whole of a new booking, or else says what is in the way. */
+int scheduler_plan_booking(struct scheduler *scheduler, const struct job *job, uint64_t now_usec,
+                           struct buffer *devices, struct allot_error *err);
 
 /* False if the queue is not fair. */
 bool scheduler_get_usage(struct scheduler *scheduler, const char *queue, uid_t uid, struct usage *ret_usage);

@@ -1,6 +1,7 @@
 /*
- * Which devices a request can take, where that is not all of them. Besides its own conditions, a job's
- * devices of one resource are all of one vendor, and are whole ones if the machine has enough of those.
+ * Which devices a request can take, where a count of the free ones does not tell. Besides its own conditions,
+ * a job's devices of one resource are all of one vendor, and are whole ones if the machine has enough of
+ * those.
  */
 #include "base/alloc.h"
 #include "sched/state.h"
@@ -93,17 +94,33 @@ static const struct selection *find_selection(struct scheduler *scheduler, const
     return selection;
 }
 
+enum availability selection_availability(const struct scheduler *scheduler, const struct job *job,
+                                         const struct device *device)
+{
+    if (!device || !device_in_service(device))
+        return DEVICE_UNAVAILABLE;
+    if (job->starts_usec && job->state == ALLOT_WAITING)
+        return bookings_availability(scheduler, job, device);
+    if (bookings_in_the_way(scheduler, job, device))
+        return DEVICE_UNAVAILABLE;
+    if (device_room(device) < request_share(&job->request, scheduler->machine, device->resource))
+        return DEVICE_HELD;
+    return pools_device_kept_for(scheduler, device) ? DEVICE_KEPT : DEVICE_AVAILABLE;
+}
+
 /* Only the devices that it has not pinned. */
-static struct narrowing counted(const struct scheduler *scheduler, const struct request *request,
-                                struct narrowing narrowing, uint64_t wanted)
+static struct narrowing counted(const struct scheduler *scheduler, const struct job *job,
+                                const struct request *request, struct narrowing narrowing, uint64_t wanted)
 {
     narrowing.wanted = wanted;
     NARROWING_FOREACH(device, &narrowing)
         if (!strings_contain(&request->pins, (*device)->id)) {
+            enum availability availability = selection_availability(scheduler, job, *device);
+
             narrowing.total++;
-            narrowing.in_service += device_in_service(*device);
-            narrowing.free += device_is_free(*device);
-            narrowing.available += device_is_free(*device) && !pools_device_kept_for(scheduler, *device);
+            narrowing.in_service += availability <= DEVICE_HELD;
+            narrowing.free += availability <= DEVICE_KEPT;
+            narrowing.available += availability == DEVICE_AVAILABLE;
         }
     return narrowing;
 }
@@ -136,11 +153,15 @@ bool selection_narrow(struct scheduler *scheduler, const struct job *job, const 
                       struct demand need, struct narrowing *ret_narrowing)
 {
     const struct machine *machine = scheduler->machine;
-    if ((request->conditions.size == 0 && !scheduler->is_mixed) || need.resource == JOB_SLOT ||
-        !machine->resources[need.resource].of_devices)
+    if (need.resource == JOB_SLOT || !machine->resources[need.resource].of_devices)
         return false;
 
-    uint64_t wanted = minus(need.amount, request_pinned(request, machine, need.resource));
+    bool is_uneven = scheduler->supply[need.resource].is_uneven || job->starts_usec ||
+                     need.amount < machine->resources[need.resource].unit;
+    if (request->conditions.size == 0 && !scheduler->is_mixed && !is_uneven)
+        return false;
+
+    uint64_t wanted = request_unpinned(request, machine, need);
     const struct selection *selection = find_selection(scheduler, request, need.resource);
     const struct device *example = find_example(machine, &job->held, need.resource)
                                        ?: find_example(machine, &request->pins, need.resource);
@@ -149,22 +170,22 @@ bool selection_narrow(struct scheduler *scheduler, const struct job *job, const 
 
     if (!example && wanted == 1) {
         size_t count = selection->n_whole ?: selection->devices.size / sizeof(struct device *);
-        best = counted(scheduler, request, (struct narrowing){(const void *)selection->devices.data, count},
-                       wanted);
+        best = counted(scheduler, job, request,
+                       (struct narrowing){(const void *)selection->devices.data, count}, wanted);
     } else {
         VECTOR_FOREACH(const struct narrowing, group, &selection->groups) {
             if (example ? !devices_are_alike(example, group->devices[0])
                         : has_enough_whole && device_is_partition(group->devices[0]))
                 continue;
 
-            struct narrowing other = counted(scheduler, request, *group, wanted);
+            struct narrowing other = counted(scheduler, job, request, *group, wanted);
             has_enough_whole |= other.total >= wanted && !device_is_partition(group->devices[0]);
             if (!best.devices || is_better(&other, &best))
                 best = other;
         }
     }
     *ret_narrowing = best;
-    return wanted > 0 && best.count != scheduler->supply[need.resource].total;
+    return wanted > 0 && (is_uneven || best.count != scheduler->supply[need.resource].n_devices);
 }
 
 bool narrowing_contains(const struct narrowing *narrowing, const struct device *device)
@@ -182,6 +203,7 @@ bool selection_singles_out(struct scheduler *scheduler, const struct job *job, c
 
     return job->request.conditions.size > 0 &&
            selection_narrow(scheduler, job, &job->request, need, &narrowing) &&
+           narrowing.count != scheduler->supply[need.resource].n_devices &&
            narrowing_contains(&narrowing, device);
 }
 

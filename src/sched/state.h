@@ -95,9 +95,9 @@ struct account {
 /* From the most lasting to the least. */
 enum obstacle_kind {
     OBSTACLE_NONE,
-    OBSTACLE_PIN_OUT_OF_SERVICE,
-    OBSTACLE_TOO_FEW_MATCH, /* of the devices in service */
-    OBSTACLE_OVER_LIMIT,    /* it would not fit the pool even if that were empty */
+    OBSTACLE_PIN_OUT_OF_SERVICE, /* or booked before the job could end */
+    OBSTACLE_TOO_FEW_MATCH,      /* of the devices in service */
+    OBSTACLE_OVER_LIMIT,         /* it would not fit the pool even if that were empty */
     OBSTACLE_PIN_HELD,
     OBSTACLE_MATCHES_HELD,
     OBSTACLE_FULL,
@@ -129,6 +129,14 @@ struct kept_device {
     uint64_t job_id;
 };
 
+/* Whether one job can have one device, from best to worst. */
+enum availability {
+    DEVICE_AVAILABLE,
+    DEVICE_KEPT, /* for an earlier job */
+    DEVICE_HELD,
+    DEVICE_UNAVAILABLE, /* out of service, or booked before the job could end */
+};
+
 /* The devices of one resource that a job can take. It lasts until the next pass. */
 struct narrowing {
     const struct device *const *devices;
@@ -136,8 +144,8 @@ struct narrowing {
 
     /* These leave out the devices that it has pinned. */
     uint64_t wanted;
-    uint64_t total, in_service, free;
-    uint64_t available; /* free, and kept for nobody */
+    uint64_t total;
+    uint64_t in_service, free, available; /* how many are no worse than HELD, KEPT and AVAILABLE for it */
 };
 
 #define NARROWING_FOREACH(item, narrowing)                                                                   \
@@ -283,6 +291,8 @@ uint64_t pools_device_kept_for(const struct scheduler *scheduler, const struct d
 bool pools_exhausted_for(const struct scheduler *scheduler, struct queue *queue);
 
 /* selection.c */
+enum availability selection_availability(const struct scheduler *scheduler, const struct job *job,
+                                         const struct device *device);
 void selections_refresh(struct scheduler *scheduler);
 void selections_clear(struct scheduler *scheduler);
 /* False if any device of the resource will do. `request` is the job's own, or what it would add. */
@@ -308,6 +318,14 @@ double images_cost(const struct scheduler *scheduler, const struct request *requ
                    const struct device *device);
 /* The job to start in place of one that fits, which may be that one. `fit` becomes its own. */
 struct ticket *images_substitute(struct scheduler *scheduler, struct ticket *first, struct fit *fit);
+
+/* bookings.c */
+/* For a job that would start now. */
+const struct booking *bookings_in_the_way(const struct scheduler *scheduler, const struct job *job,
+                                          const struct device *device);
+/* For a booking that is being made. */
+enum availability bookings_availability(const struct scheduler *scheduler, const struct job *job,
+                                        const struct device *device);
 
 /* guarantee.c */
 /* The lowest queue whose guarantee covers the job and names the resource; for JOB_SLOT, any resource. Or
@@ -353,9 +371,13 @@ bool seniors_want_device(struct scheduler *scheduler, const struct device *devic
 void pass_survey(struct scheduler *scheduler, uint64_t now_usec);
 
 /* scheduler.c */
+/* NULL if it is not running. */
+const struct ticket *running_ticket(const struct scheduler *scheduler, uint64_t job_id);
 void ticket_set_claiming(struct scheduler *scheduler, struct ticket *ticket, bool claiming);
 
 /* explain.c */
+/* Appends why a booking rules the device out for the job. */
+void booking_describe(const struct device *device, const struct booking *booking, struct buffer *text);
 /* "4 gpu" */
 struct short_text slot_amount(const struct scheduler *scheduler, size_t resource, uint64_t amount);
 /* For any pool but the machine. */

@@ -5,7 +5,7 @@
 
 #include <sqlite3.h>
 
-#define STATEMENTS_MAX 32
+#define STATEMENTS_MAX 64
 #define RECENT_CONTEXTS 16
 
 /* Successive jobs nearly always have the same environment and credentials, which are then written once. */

@@ -6,8 +6,8 @@
 #define APPLICATION_ID 1634495599 /* "allo" */
 #define FORMAT_VERSION 2
 
-/* BLOB lists are strings that each end in a NUL, or arrays of struct node_range. Text is whatever bytes it
- * was. */
+/* BLOB lists are strings that each end in a NUL, or arrays of the model's structures. Text is whatever bytes
+ * it was. */
 static const char *const format_steps[FORMAT_VERSION] = {
     "CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;"
     "CREATE TABLE devices (id TEXT NOT NULL, name TEXT NOT NULL, plugin TEXT NOT NULL,"
@@ -36,5 +36,20 @@ static const char *const format_steps[FORMAT_VERSION] = {
     "ALTER TABLE jobs ADD name TEXT;"
     "ALTER TABLE jobs ADD pool TEXT;"
     "ALTER TABLE jobs ADD denied_nodes BLOB;"
-    "ALTER TABLE jobs ADD bitstream BLOB;",
+    "ALTER TABLE jobs ADD bitstream BLOB;"
+    "ALTER TABLE jobs ADD terminal INTEGER;"
+    "ALTER TABLE jobs ADD starts_usec INTEGER;"
+    "ALTER TABLE jobs ADD dependencies BLOB;"
+    "ALTER TABLE jobs ADD retries INTEGER;"
+    "ALTER TABLE jobs ADD attempts INTEGER;"
+    "ALTER TABLE jobs ADD retried_as INTEGER;"
+    "ALTER TABLE jobs ADD array_id INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE jobs ADD task_id INTEGER;"
+    "ALTER TABLE jobs ADD tasks_total INTEGER;"
+    "ALTER TABLE jobs ADD tasks_at_once INTEGER;"
+    "ALTER TABLE jobs ADD tasks_made INTEGER;"
+    "ALTER TABLE jobs ADD tasks_done INTEGER;"
+    "ALTER TABLE jobs ADD tasks_failed INTEGER;"
+    "CREATE INDEX tasks ON jobs (array_id) WHERE array_id > 0;"
+    "CREATE TABLE arrays (id INTEGER PRIMARY KEY, ranges BLOB, lines BLOB);",
 };

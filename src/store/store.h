@@ -36,11 +36,14 @@ void store_save_usage(struct store *store, const char *queue, uid_t uid, struct 
 void store_insert_job(struct store *store, const struct machine *machine, const struct job *job,
                       const struct job_command *command, bool active);
 void store_update_job(struct store *store, const struct machine *machine, const struct job *job, bool active);
+void store_mark_retried(struct store *store, uint64_t id, uint64_t new_id);
 
 enum job_selection {
     SELECT_ALL,
     SELECT_ACTIVE,
-    SELECT_UNSUCCESSFUL, /* batch jobs of `uid` that ended in any state but done */
+    SELECT_UNSUCCESSFUL, /* what `uid` submitted, tasks aside, that ended in any state but done */
+    SELECT_TASKS,
+    SELECT_NEWEST_FIRST,
 };
 
 struct job_query {
@@ -48,6 +51,7 @@ struct job_query {
     uint64_t after_id;
     uint64_t last_id; /* 0: no bound */
     uid_t uid;
+    uint64_t array_id;
 };
 
 /* The visitor may take what it likes from `job`. `argv` is borrowed. It returns 0 to go on, a positive number
@@ -61,6 +65,11 @@ int store_load_job(struct store *store, struct machine *machine, uint64_t id, st
                    struct allot_error *err);
 int store_load_command(struct store *store, uint64_t id, struct job_command *ret_command,
                        struct allot_error *err);
+
+/* Adds an array's ranges and lines to its command. */
+int store_load_tasks(struct store *store, uint64_t id, struct job_command *command, struct allot_error *err);
+/* Appends, as ranges, its tasks that have ended in any state but done and have not been run again. */
+int store_list_failed_tasks(struct store *store, uint64_t id, struct buffer *ranges, struct allot_error *err);
 
 int store_last_job_id(struct store *store, uint64_t *ret_id, struct allot_error *err);
 /* The job that a user's recent call with this token made, or 0. */

@@ -152,6 +152,9 @@ def test_every_method_replies_as_the_interface_says(machine, connect):
     client.call("GetMachine")
     client.call("ListQueues")
     assert len(client.call("GetTopology")["devices"]) == 4
+    hold = client.call("Hold")["id"]
+    assert client.call("CancelAll", filter={"first": hold, "last": hold})["ids"] == [hold]
+    client.call("Retry", id=job)
     client.call("Reload")
     methods = {name for name, member in INTERFACE.members.items() if isinstance(member, scanner._Method)}
     assert client.answered | runner.answered == methods - {
