@@ -64,7 +64,7 @@ plugin_driver = declare_dependency(
     dependencies: [config, protocol, systemd]))
 
 client = static_library('client',
-  'client/client.c', 'client/convert.c', 'client/foreground.c', 'client/jobs.c',
+  'client/client.c', 'client/convert.c', 'client/foreground.c', 'client/jobs.c', 'client/lifeline.c',
   dependencies: protocol)
 
 liballot = shared_library('allot', link_whole: client, dependencies: [protocol, jansson],
@@ -81,6 +81,7 @@ quick_start = declare_dependency(link_args: is_static ? ['-static-pie'] : [])
 
 cli = static_library('cli',
   'cli/cli.c', 'cli/connect.c', 'cli/control.c', 'cli/request.c', 'cli/run.c', 'cli/terminal.c',
+  'cli/attach.c', 'cli/exec.c',
   link_with: client, dependencies: protocol)
 
 executable('allot', 'cli/front.c',
@@ -98,7 +99,8 @@ executable('allot-plan', 'cli/simulate.c', 'cli/simulate_report.c', 'cli/config.
 
 subdir('plugin-check')
 
-executable('allot-shim', 'shim/descendants.c', 'shim/launch.c', 'shim/main.c', 'shim/watch.c',
+executable('allot-shim', 'shim/console.c', 'shim/descendants.c', 'shim/launch.c', 'shim/main.c', 'shim/sessions.c',
+  'shim/watch.c',
   dependencies: [isolate, quick_start], pie: true, install: true, install_dir: helper_dir)
 
 executable('allot-plugin-host',

@@ -20,6 +20,7 @@ struct command {
     const char *help;
 };
 
+extern const struct command command_exec, command_attach;
 extern const struct command command_run, command_submit, command_wait, command_cancel, command_update,
     command_ps, command_show, command_why, command_logs, command_devices, command_drain, command_resume,
     command_info, command_topology, command_queues, command_reload, command_simulate, command_config;

@@ -5,8 +5,8 @@
 #include "base/places.h"
 #include "cli/cli.h"
 
-static const struct command *const commands[] = {&command_run, &command_submit, &command_wait,
-                                                 &command_cancel, &command_update};
+static const struct command *const commands[] = {&command_run,    &command_submit, &command_wait,
+                                                 &command_cancel, &command_update, &command_exec};
 
 int main(int argc, char **argv)
 {

@@ -14,10 +14,10 @@ static const struct command plugin_check = {"plugin", NULL, "Check that a device
 static const struct command yarn = {"yarn", NULL, "Print the settings that put this node under Hadoop YARN"};
 
 static const struct command *const commands[] = {
-    &command_run,      &command_submit, &command_wait,   &command_cancel, &command_update,
-    &command_ps,       &command_show,   &command_why,    &command_logs,   &command_devices,
-    &command_topology, &command_drain,  &command_resume, &command_queues, &command_reload,
-    &command_info,     &plan_simulate,  &plan_config,    &plugin_check,   &yarn,
+    &command_run,      &command_submit, &command_wait,   &command_cancel, &command_update, &command_exec,
+    &command_attach,   &command_ps,     &command_show,   &command_why,    &command_logs,   &command_devices,
+    &command_topology, &command_drain,  &command_resume, &command_queues, &command_reload, &command_info,
+    &plan_simulate,    &plan_config,    &plugin_check,   &yarn,
 };
 
 static void print_overview(FILE *out)

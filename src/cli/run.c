@@ -1,5 +1,7 @@
 /* allot run: stands in for the job in the caller's shell, passing on its terminal, signals and
  * exit status. */
+#include "cli/run.h"
+
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -182,24 +184,18 @@ static void die_of_interrupt(const struct run *run)
     sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
 }
 
-static int run_job(struct cli *cli)
+int run_in_foreground(struct cli *cli, const struct allot_request *request, const uint64_t *job_id)
 {
-    auto_request_flags struct request_flags flags = {0};
     auto_allot_job struct allot_job *job = NULL;
-
-    int r = request_flags_read(cli, true, &flags);
-    if (r == 0 && flags.request.output)
-        r = error_say(&cli->err, EINVAL,
-                      "--output is for submit; with run, redirect as you would any command");
-    if (r == 0)
-        r = cli_connect(cli);
+    int r = cli_connect(cli);
     if (r < 0)
         return r;
 
     struct run run = {{cli->client, {on_accepted, on_starting, on_withdrawn, on_suspended, poll_all}},
                       TERMINAL_INIT,
                       .signal_fd = -1};
-    r = foreground_run(&run.foreground, &flags.request, &job, &cli->err);
+    r = job_id ? foreground_exec(&run.foreground, *job_id, request, &job, &cli->err)
+               : foreground_run(&run.foreground, request, &job, &cli->err);
     stop_standing_in(&run.foreground);
     if (r == 0)
         tell_notice(&run);
@@ -211,8 +207,19 @@ static int run_job(struct cli *cli)
         die_of_interrupt(&run);
     /* A shell says nothing of a closed pipe either. */
     if (job->reason[0] && job->exit_status != 128 + SIGPIPE)
-        log_line("job %" PRIu64 ": %s", job->id, job->reason);
+        log_line("%sjob %" PRIu64 ": %s", job_id ? "exec in " : "", job->id, job->reason);
     return job->exit_status;
+}
+
+static int run_job(struct cli *cli)
+{
+    auto_request_flags struct request_flags flags = {0};
+
+    int r = request_flags_read(cli, true, &flags);
+    if (r == 0 && flags.request.output)
+        r = error_say(&cli->err, EINVAL,
+                      "--output is for submit; with run, redirect as you would any command");
+    return r < 0 ? r : run_in_foreground(cli, &flags.request, NULL);
 }
 
 const struct command command_run = {

@@ -4,15 +4,14 @@
 #include "base/clock.h"
 #include "base/socket.h"
 #include "client/convert.h"
+#include "client/lifeline.h"
 #include "protocol/lifeline.h"
 
 #include <fcntl.h>
 
 void foreground_signal(const struct foreground *run, int number)
 {
-    struct lifeline_message message = {LIFELINE_SIGNAL, number};
-
-    socket_send(run->lifeline_fd, &message, sizeof message, NULL, 0, MSG_DONTWAIT);
+    lifeline_tell(run->lifeline_fd, (struct lifeline_message){LIFELINE_SIGNAL, number});
 }
 
 static int send_call(struct foreground *run, struct allot_error *err)
@@ -36,7 +35,10 @@ static int give_stdio(struct foreground *run, uint32_t asker, struct allot_error
     struct lifeline_message message = {LIFELINE_STDIO, r, .asker = asker};
     ssize_t sent = socket_send(run->lifeline_fd, &message, sizeof message, stdio, 3, 0);
     run->has_started = true;
-    return sent < 0 ? error_set(err, (int)sent, "cannot pass standard input and output to the job") : 0;
+    /* A shim that has just gone has left word of why. */
+    if (sent >= 0 || sent == -EPIPE || sent == -ECONNRESET)
+        return 0;
+    return error_set(err, (int)sent, "cannot pass standard input and output to the job");
 }
 
 /* For an end that no daemon can tell us of. */
@@ -54,7 +56,13 @@ static int read_lifeline(struct foreground *run, struct allot_error *err)
 {
     struct lifeline_message message = {0};
 
-    socket_receive(run->lifeline_fd, &message, sizeof message - 1, NULL, 0, MSG_DONTWAIT);
+    /* Only Exec lets go of the far end, and so can see it close. */
+    if (lifeline_receive(run->lifeline_fd, &message, sizeof message - 1) == 0)
+        return error_say(err, EIO,
+                         run->has_started ? "the command's shim was killed, so how it ended is unknown"
+                                          : "the job ended, or lost its shim, before the command started");
+    if (message.kind == LIFELINE_REFUSED)
+        return error_say(err, EBUSY, "%s", message.reason);
     if (message.kind == LIFELINE_WANT_STDIO)
         return give_stdio(run, message.asker, err);
     if (message.kind == LIFELINE_ENDED && message.state <= ALLOT_LOST)
@@ -166,6 +174,33 @@ int foreground_run(struct foreground *run, const struct allot_request *request, 
     json_decref(take_pointer(&run->last_reply));
     close_fd(&run->lifeline_fd);
     close_fd(&run->far_end_fd);
+    return r;
+}
+
+int foreground_exec(struct foreground *run, uint64_t id, const struct allot_request *request,
+                    struct allot_job **ret_job, struct allot_error *err)
+{
+    auto_json json_t *parameters = NULL;
+    int r = convert_request(request, JOB_ATTACHED, &parameters, err);
+    if (r < 0)
+        return r;
+
+    json_object_del(parameters, "request");
+    if (json_object_set_new(parameters, "id", json_integer((json_int_t)id)) < 0)
+        return error_set(err, ENOMEM, "cannot make the request");
+    r = lifeline_call(run->client, "Exec", parameters, &run->lifeline_fd, err);
+    if (r < 0)
+        return r;
+
+    stream_close(&run->client->stream);
+    if (run->hooks.on_accepted)
+        run->hooks.on_accepted(run, NULL);
+    while (r == 0 && !run->last_reply)
+        r = take_step(run, err);
+    if (r == 0)
+        r = convert_job(run->last_reply, ret_job, err);
+    json_decref(take_pointer(&run->last_reply));
+    close_fd(&run->lifeline_fd);
     return r;
 }
 

@@ -11,7 +11,7 @@ struct foreground;
 
 /* Each is optional. */
 struct foreground_hooks {
-    /* The job is stored, and is waiting or has a notice. */
+    /* The job is stored, and is waiting or has a notice. For Exec there is no `job`. */
     void (*on_accepted)(struct foreground *run, const json_t *job);
     /* Its turn has come. May replace the descriptors; returns 1 if the first is a new terminal for
      * the job. */
@@ -42,4 +42,8 @@ struct foreground {
 /* Set only `client`, `hooks` and `extras` first. */
 int foreground_run(struct foreground *run, const struct allot_request *request, struct allot_job **ret_job,
                    struct allot_error *err);
+/* Runs the request's command inside a running job. The daemon is needed only to begin. The result tells how
+ * the command ended, and not the job. */
+int foreground_exec(struct foreground *run, uint64_t id, const struct allot_request *request,
+                    struct allot_job **ret_job, struct allot_error *err);
 void foreground_signal(const struct foreground *run, int number);

@@ -81,9 +81,11 @@ bool confine_evict(struct live_job *live, sd_event_io_handler_t on_change)
 
     auto_close int fd = job_cgroup_open(&live->daemon->tree, live->job.id);
     auto_close int events_fd = fd < 0 ? fd : cgroup_open_events(fd);
-    if (events_fd < 0 && events_fd != -ENOENT) {
+    /* While the cgroup of an `allot exec` exists, its command could still be born there. */
+    int r = events_fd < 0 ? events_fd : cgroup_is_populated(events_fd) ? -EBUSY : cgroup_remove_below(fd);
+    if (r < 0 && r != -ENOENT && r != -EBUSY) {
         lifecycle_settle_later(live);
-    } else if (events_fd >= 0 && cgroup_is_populated(events_fd)) {
+    } else if (r == -EBUSY) {
         cgroup_signal(fd, SIGKILL);
         watch_set(live->daemon->event, &live->emptying, take_fd(&events_fd), EPOLLPRI, true, on_change, live);
     } else {

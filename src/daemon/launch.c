@@ -117,18 +117,18 @@ void launch_variables(const struct daemon *daemon, const struct job *job, struct
             add_unless_named(settings, &daemon->plugins[i]->idle_env);
 }
 
-static int write_environment(const struct live_job *live, const struct staging *staging)
+static int write_environment(const struct live_job *live, const struct buffer *environment, int launch_fd)
 {
     auto_buffer struct buffer settings = {0}, all = {0};
 
     launch_variables(live->daemon, &live->job, &settings);
-    STRINGS_FOREACH(variable, &staging->environment)
+    STRINGS_FOREACH(variable, environment)
         if (!names_variable(&settings, variable))
             strings_add(&all, variable);
     STRINGS_FOREACH(setting, &settings)
         if (strchr(setting, '='))
             strings_add(&all, setting);
-    return fd_write_all(staging->launch_fd, all.data, all.size);
+    return fd_write_all(launch_fd, all.data, all.size);
 }
 
 /* In a memfd, because a command can be larger than any packet. */
@@ -179,7 +179,8 @@ static int stage(struct live_job *live, struct allot_error *err)
 {
     auto_command struct job_command loaded = {0};
     const struct job_command *command = live->command ?: &loaded;
-    struct shim_order order = {SHIM_PREPARE, .is_rerun = job_has_run_before(&live->job)};
+    struct shim_order order = {SHIM_PREPARE, .is_rerun = job_has_run_before(&live->job),
+                               .has_console = live->job.terminal};
     int fds[SHIM_FDS] = {-1, -1, -1, -1, -1, -1};
 
     int r = live->command ? 0 : store_load_command(live->daemon->store, live->job.id, &loaded, err);
@@ -220,10 +221,29 @@ int launch_prepare(struct live_job *live, struct allot_error *err)
     if (!live->staging)
         return r;
 
-    r = write_environment(live, live->staging);
+    r = write_environment(live, &live->staging->environment, live->staging->launch_fd);
     r = r < 0 ? error_set(err, r, "cannot pass on the job's environment")
               : confine_attach_filter(live, live->staging->cgroup_fd, err);
     end_staging(live);
+    return r;
+}
+
+int launch_exec(const struct live_job *live, const struct job_command *command, int lifeline_fd,
+                struct allot_error *err)
+{
+    struct shim_order order = {SHIM_EXEC};
+    int fds[SHIM_FDS] = {write_parts(command, order.part_sizes), -1, -1, -1, -1, -1};
+
+    int r = fds[SHIM_FD_LAUNCH] < 0 ? fds[SHIM_FD_LAUNCH]
+                                    : write_environment(live, &command->environment, fds[SHIM_FD_LAUNCH]);
+    r = r < 0 ? error_set(err, r, "cannot pass on the command")
+              : job_cgroup_open_tasks(&live->daemon->tree, live->job.id, &fds[SHIM_FD_CGROUP], err);
+
+    fds[SHIM_FD_LIFELINE] = lifeline_fd;
+    if (r == 0)
+        r = shims_send_for_client(live, order, fds, err);
+    fds[SHIM_FD_LIFELINE] = -1;
+    close_fds(fds, SHIM_FDS);
     return r;
 }
 

@@ -12,6 +12,10 @@ void launch_stage_next(struct daemon *daemon);
 /* Dismisses the shim of a job that has not been given the word, if it has one. The cgroup stays. */
 void launch_unstage(struct live_job *live);
 
+/* Has a running job's shim run the command inside the job, for the client at the end of the lifeline. */
+int launch_exec(const struct live_job *live, const struct job_command *command, int lifeline_fd,
+                struct allot_error *err);
+
 /* Appends the variables that allot sets for a job, as NAME=value, or NAME for one that it removes. */
 void launch_variables(const struct daemon *daemon, const struct job *job, struct buffer *settings);
 /* Appends the paths of the job's device nodes. */

@@ -10,6 +10,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/random.h>
 #include <utlist.h>
 
@@ -131,14 +132,14 @@ static struct shim *shim_new(struct daemon *daemon, const char *name, int fd)
 static int spawn_idle(struct daemon *daemon, struct allot_error *err)
 {
     uint64_t random;
-    char name[17];
+    char name[sizeof SHIM_SESSIONS_MARK + 16];
     int pair[2];
 
     if (getrandom(&random, sizeof random, GRND_INSECURE) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_set(err, errno, "cannot connect a shim");
     auto_close int ours = pair[0], theirs = pair[1];
-    snprintf(name, sizeof name, "%016" PRIx64, random);
+    snprintf(name, sizeof name, SHIM_SESSIONS_MARK "%016" PRIx64, random);
 
     /* Made here and not by the shim, so that there is no moment at which it lives but cannot be reached. */
     auto_free char *base = shim_path(daemon->state_directory, name, "");
@@ -170,20 +171,26 @@ static void attach(struct shim *shim, struct live_job *live, shim_report_handler
     live->shim = shim;
 }
 
-int shims_assign(struct live_job *live, struct shim_order order, const int fds[SHIM_FDS],
-                 shim_report_handler *handle, struct allot_error *err)
+static ssize_t send_with_fds(const struct shim *shim, struct shim_order order, const int fds[SHIM_FDS])
 {
-    struct daemon *daemon = live->daemon;
     int present[SHIM_FDS];
     size_t n_present = 0;
 
-    order.job_id = live->job.id;
-    order.time_limit_usec = live->job.time_limit_usec;
     for (int i = 0; i < SHIM_FDS; i++)
         if (fds[i] >= 0) {
             order.fds_present |= 1U << i;
             present[n_present++] = fds[i];
         }
+    return socket_send(shim->fd, &order, sizeof order, present, n_present, MSG_DONTWAIT);
+}
+
+int shims_assign(struct live_job *live, struct shim_order order, const int fds[SHIM_FDS],
+                 shim_report_handler *handle, struct allot_error *err)
+{
+    struct daemon *daemon = live->daemon;
+
+    order.job_id = live->job.id;
+    order.time_limit_usec = live->job.time_limit_usec;
 
     /* An idle shim may have been killed a moment ago. */
     for (;;) {
@@ -193,7 +200,7 @@ int shims_assign(struct live_job *live, struct shim_order order, const int fds[S
             return r;
 
         struct shim *shim = daemon->shims.idle;
-        ssize_t sent = socket_send(shim->fd, &order, sizeof order, present, n_present, MSG_DONTWAIT);
+        ssize_t sent = send_with_fds(shim, order, fds);
         if (sent >= 0) {
             attach(shim, live, handle);
             text_assign(&live->job.witness, shim->name);
@@ -241,6 +248,26 @@ static bool send_order(int fd, uint64_t job_id, struct shim_order order)
 bool shims_send(const struct live_job *live, struct shim_order order)
 {
     return live->shim && send_order(live->shim->fd, live->job.id, order);
+}
+
+int shims_send_for_client(const struct live_job *live, struct shim_order order, const int fds[SHIM_FDS],
+                          struct allot_error *err)
+{
+    const struct shim *shim = live->shim;
+    uint64_t id = order.job_id = live->job.id;
+
+    if (!shim || shim->fd < 0)
+        return error_say(err, EBUSY, "job %" PRIu64 " has lost its shim; try again in a moment", id);
+    if (strncmp(shim->name, SHIM_SESSIONS_MARK, strlen(SHIM_SESSIONS_MARK)) != 0)
+        return error_say(err, EINVAL,
+                         "job %" PRIu64 " was started by an earlier release of allot, and cannot be entered",
+                         id);
+    /* A socket stops polling as writable when it is a quarter full. The rest is kept for a cancel. */
+    if (poll(&(struct pollfd){shim->fd, POLLOUT}, 1, 0) == 0)
+        return error_say(err, EBUSY, "the shim of job %" PRIu64 " is busy; try again in a moment", id);
+
+    ssize_t sent = send_with_fds(shim, order, fds);
+    return sent < 0 ? error_set(err, (int)sent, "cannot reach the shim of job %" PRIu64, id) : 0;
 }
 
 void shims_on_saved(struct daemon *daemon)

@@ -25,6 +25,10 @@ void shims_dismiss(struct live_job *live);
 /* False if the job has no shim, or it has died. */
 bool shims_send(const struct live_job *live, struct shim_order order);
 
+/* For EXEC and ATTACH, whose outcome the shim tells the client itself. */
+int shims_send_for_client(const struct live_job *live, struct shim_order order, const int fds[SHIM_FDS],
+                          struct allot_error *err);
+
 /* Acknowledges the reports that are now on disk, and keeps a spare. */
 void shims_on_saved(struct daemon *daemon);
 

@@ -8,6 +8,7 @@
 #include <linux/sched.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 int cgroup_open_events(int cgroup_fd)
@@ -37,7 +38,27 @@ bool cgroup_await_empty(int cgroup_fd, uint64_t patience_usec)
     return true;
 }
 
-int cgroup_list_processes(int cgroup_fd, struct buffer *pids)
+static int list_children(int cgroup_fd, struct buffer *names)
+{
+    struct stat status;
+
+    /* Most have none, which their link count tells. */
+    if (fstat(cgroup_fd, &status) == 0 && status.st_nlink == 2)
+        return 0;
+
+    auto_close int fd = openat(cgroup_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_closedir DIR *children = fd < 0 ? NULL : fdopendir(fd);
+    if (!children)
+        return errno == ENOENT ? 0 : -errno;
+    take_fd(&fd);
+
+    for (const struct dirent *child; (child = readdir(children));)
+        if (child->d_type == DT_DIR && strcmp(child->d_name, ".") != 0 && strcmp(child->d_name, "..") != 0)
+            strings_add(names, child->d_name);
+    return 0;
+}
+
+static int list_own_processes(int cgroup_fd, struct buffer *pids)
 {
     auto_buffer struct buffer text = {0};
     int r = file_read(cgroup_fd, "cgroup.procs", SIZE_MAX, &text);
@@ -51,15 +72,59 @@ int cgroup_list_processes(int cgroup_fd, struct buffer *pids)
     return r;
 }
 
+static void list_processes_below(int cgroup_fd, struct buffer *pids)
+{
+    auto_buffer struct buffer names = {0};
+
+    list_children(cgroup_fd, &names);
+    STRINGS_FOREACH(name, &names) {
+        auto_close int fd = openat(cgroup_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+        if (fd >= 0)
+            cgroup_list_processes(fd, pids);
+    }
+}
+
+int cgroup_list_processes(int cgroup_fd, struct buffer *pids)
+{
+    int r = list_own_processes(cgroup_fd, pids);
+
+    list_processes_below(cgroup_fd, pids);
+    return r;
+}
+
+static void signal_each(const struct buffer *pids, int number)
+{
+    VECTOR_FOREACH(const pid_t, pid, pids)
+        kill(*pid, number);
+}
+
 void cgroup_signal(int cgroup_fd, int number)
 {
     auto_buffer struct buffer pids = {0};
 
     if (number == SIGKILL && file_printf(cgroup_fd, "cgroup.kill", "1") == 0)
         return;
-    cgroup_list_processes(cgroup_fd, &pids);
-    VECTOR_FOREACH(const pid_t, pid, &pids)
-        kill(*pid, number);
+    list_own_processes(cgroup_fd, &pids);
+    signal_each(&pids, number);
+}
+
+void cgroup_signal_below(int cgroup_fd, int number)
+{
+    auto_buffer struct buffer pids = {0};
+
+    list_processes_below(cgroup_fd, &pids);
+    signal_each(&pids, number);
+}
+
+int cgroup_remove_below(int cgroup_fd)
+{
+    auto_buffer struct buffer names = {0};
+    int r = list_children(cgroup_fd, &names);
+
+    STRINGS_FOREACH(name, &names)
+        r = cgroup_remove(cgroup_fd, name) ?: r;
+    return r;
 }
 
 int cgroup_remove(int parent_fd, const char *name)
@@ -70,14 +135,9 @@ int cgroup_remove(int parent_fd, const char *name)
         return -errno;
 
     auto_close int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    auto_closedir DIR *children = fd < 0 ? NULL : fdopendir(fd);
-    if (!children)
+    if (fd < 0)
         return errno == ENOENT ? 0 : -errno;
-    take_fd(&fd);
-
-    for (const struct dirent *child; (child = readdir(children));)
-        if (child->d_type == DT_DIR && strcmp(child->d_name, ".") != 0 && strcmp(child->d_name, "..") != 0)
-            cgroup_remove(dirfd(children), child->d_name);
+    cgroup_remove_below(fd);
     return unlinkat(parent_fd, name, AT_REMOVEDIR) == 0 || errno == ENOENT ? 0 : -errno;
 }
 

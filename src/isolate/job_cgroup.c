@@ -140,6 +140,21 @@ int job_cgroup_create(const struct tree *tree, uint64_t id, struct job_limits li
     return r;
 }
 
+int job_cgroup_open_tasks(const struct tree *tree, uint64_t id, int ret_fds[HIERARCHIES],
+                          struct allot_error *err)
+{
+    for (enum hierarchy which = HIERARCHY_MEMORY; which < HIERARCHIES; which++) {
+        if (tree->fds[which] < 0)
+            continue;
+
+        /* Even where the job has no limit: one that is set before the process is born must bind it too. */
+        auto_close int fd = open_in(tree, which, id, true);
+        if (fd < 0 || (ret_fds[which] = openat(fd, "tasks", O_WRONLY | O_CLOEXEC)) < 0)
+            return error_set(err, fd < 0 ? fd : errno, "cannot open the job's v1 cgroup");
+    }
+    return 0;
+}
+
 int job_cgroup_set_filter(struct tree *tree, uint64_t id, const struct filter_rules *rules,
                           struct allot_error *err)
 {

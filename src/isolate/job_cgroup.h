@@ -16,6 +16,10 @@ struct job_limits {
 int job_cgroup_create(const struct tree *tree, uint64_t id, struct job_limits limits,
                       int ret_fds[HIERARCHIES], struct allot_error *err);
 
+/* For one more process to join a running job: sets `ret_fds` to the `tasks` file of each v1 hierarchy. */
+int job_cgroup_open_tasks(const struct tree *tree, uint64_t id, int ret_fds[HIERARCHIES],
+                          struct allot_error *err);
+
 /* The v2 directory, or a negative errno. */
 int job_cgroup_open(const struct tree *tree, uint64_t id);
 bool job_cgroup_is_populated(const struct tree *tree, uint64_t id);

@@ -20,6 +20,9 @@
 #define SHIM_LISTEN_FD 4
 #define SHIM_SOCKET_SUFFIX ".sock"
 #define SHIM_RECORD_SUFFIX ".exit"
+/* Begins the name of a shim that knows EXEC and ATTACH. Earlier ones ignore them, and are named in hex alone.
+ */
+#define SHIM_SESSIONS_MARK "s"
 
 enum shim_order_kind {
     SHIM_PREPARE = 1,
@@ -28,9 +31,11 @@ enum shim_order_kind {
     SHIM_CANCEL,
     SHIM_SET_TIME_LIMIT,
     SHIM_STORED,
+    SHIM_EXEC,   /* run a command in the job: as PREPARE, but with no cgroup, and no GO follows */
+    SHIM_ATTACH, /* with a lifeline */
 };
 
-/* The descriptors that may come with PREPARE and ADOPT, in this order. */
+/* The descriptors that may come with an order, in this order. */
 enum shim_fd {
     SHIM_FD_LAUNCH, /* a memfd that holds the launch parts, one after another */
     SHIM_FD_CGROUP,
@@ -67,6 +72,7 @@ struct shim_order {
     uint64_t part_sizes[LAUNCH_PARTS];
     uint64_t is_rerun;           /* PREPARE: the output file is added to, not emptied */
     struct shim_binding binding; /* GO */
+    uint64_t has_console;        /* PREPARE: it runs in the background on a terminal of its own */
 };
 
 enum shim_ending {

@@ -28,11 +28,16 @@ static void list_processes(struct buffer *processes)
     }
 }
 
-void signal_descendants(int number)
+void signal_descendants(int number, const pid_t *spared, size_t n_spared)
 {
     auto_buffer struct buffer processes = {0}, family = {0};
 
     list_processes(&processes);
+    VECTOR_FOREACH(struct process, process, &processes)
+        for (size_t i = 0; i < n_spared; i++)
+            if (process->pid == spared[i])
+                process->parent = -1;
+
     buffer_append(&family, &(pid_t){getpid()}, sizeof(pid_t));
     for (size_t i = 0; i < family.size / sizeof(pid_t); i++)
         VECTOR_FOREACH(struct process, process, &processes)

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "isolate/cgroup.h"
 #include "model/credentials.h"
+#include "shim/console.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -15,6 +16,7 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -84,8 +86,9 @@ static void take_standard_fds(const struct launch *launch)
         require(launch, source < 0 || dup2(source, fd) == fd, "set up the job's input and output");
     }
 
-    /* A group of its own in the shim's session is not orphaned, so Ctrl-Z can stop it. */
-    require(launch, setpgid(0, 0) == 0, "make a process group");
+    /* A group of its own in the shim's session is not orphaned, so Ctrl-Z can stop it. A job with a
+     * console will make a session instead, which the leader of a group cannot. */
+    require(launch, launch->has_console || setpgid(0, 0) == 0, "make a process group");
     if (launch->terminal)
         require(launch, tcsetpgrp(STDIN_FILENO, getpid()) == 0, "take the terminal");
 }
@@ -205,7 +208,8 @@ static void wait_at_gate(const struct launch *launch, int gate_fd)
     unblock_signals();
 }
 
-__attribute__((noreturn)) static void become_job(const struct launch *launch, bool born_inside, int gate_fd)
+__attribute__((noreturn)) static void become_job(const struct launch *launch, bool born_inside, int gate_fd,
+                                                 int console_fd)
 {
     struct buffer parts[LAUNCH_PARTS];
 
@@ -234,6 +238,8 @@ __attribute__((noreturn)) static void become_job(const struct launch *launch, bo
                 strerror(errno));
     if (parts[LAUNCH_OUTPUT].size > 0)
         redirect_output(launch, parts[LAUNCH_OUTPUT].data);
+    if (launch->has_console)
+        require(launch, (errno = -console_start(console_fd)) == 0, "give the job a terminal");
     environ = read_environment(launch, environment_offset);
     execvp(argv[0], argv);
     if (errno == ENOENT && !strchr(argv[0], '/'))
@@ -242,7 +248,7 @@ __attribute__((noreturn)) static void become_job(const struct launch *launch, bo
             strerror(errno));
 }
 
-pid_t launch_start(const struct launch *launch, int *ret_gate_fd)
+pid_t launch_start(const struct launch *launch, int *ret_gate_fd, int *ret_console_fd)
 {
     /* Root may take a terminal that it can only write to, and the job could then read it as /dev/tty. */
     if (launch->terminal && (fcntl(launch->stdio[STDIN_FILENO], F_GETFL) & O_ACCMODE) != O_RDWR)
@@ -256,17 +262,24 @@ pid_t launch_start(const struct launch *launch, int *ret_gate_fd)
         return -errno;
     auto_close int child_end = gate[0], our_end = gate[1];
 
+    int console[2] = {-1, -1};
+    if (launch->has_console && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, console) < 0)
+        return -errno;
+    auto_close int childs_console_end = console[0], our_console_end = console[1];
+
     bool inside;
     pid_t pid = cgroup_fork(launch->fds[SHIM_FD_CGROUP], &inside);
     if (pid < 0)
         return -errno;
     if (pid == 0) {
         close_fd(&our_end);
-        become_job(launch, inside, child_end);
+        become_job(launch, inside, child_end, childs_console_end);
     }
 
     /* The child does this too; whichever is first, the group exists before a signal is sent to it. */
-    setpgid(pid, pid);
+    if (!launch->has_console)
+        setpgid(pid, pid);
+    *ret_console_fd = take_fd(&our_console_end);
     *ret_gate_fd = take_fd(&our_end);
     return pid;
 }

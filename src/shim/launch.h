@@ -25,9 +25,10 @@ struct launch {
     bool is_rerun;
     int stdio[3];  /* the client's, or -1 for a job in the background */
     bool terminal; /* the first of them is a new terminal for the job to control */
+    bool has_console;
 };
 
 /* Returns the child's pid, which is also its process group, or a negative errno. The child gets ready, and
  * runs nothing of the job's until its binding is written to the gate. If the gate is closed instead, it
- * exits. */
-pid_t launch_start(const struct launch *launch, int *ret_gate_fd);
+ * exits. A job with a console also gives the socket on which that takes clients. */
+pid_t launch_start(const struct launch *launch, int *ret_gate_fd, int *ret_console_fd);

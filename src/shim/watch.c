@@ -5,10 +5,10 @@
 #include "base/file.h"
 #include "base/socket.h"
 #include "isolate/cgroup.h"
-#include "protocol/lifeline.h"
 #include "shim/descendants.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/wait.h>
@@ -28,6 +28,8 @@ void watch_init(struct watch *watch, const struct launch_host *host)
         .launch = {.stdio = {-1, -1, -1}, .host = host},
         .gate_fd = -1,
         .events_fd = -1,
+        .console_fd = -1,
+        .attached_fd = -1,
         .term_at_usec = USEC_NEVER,
         .kill_at_usec = USEC_NEVER,
         .give_up_at_usec = USEC_NEVER,
@@ -37,34 +39,52 @@ void watch_init(struct watch *watch, const struct launch_host *host)
     host->failure[0] = '\0';
 }
 
-void watch_reset(struct watch *watch)
+void watch_close(struct watch *watch)
 {
     close_fds(watch->launch.fds, SHIM_FDS);
     close_fds(watch->launch.stdio, 3);
     close_fd(&watch->gate_fd);
     close_fd(&watch->events_fd);
+    close_fd(&watch->console_fd);
+    close_fd(&watch->attached_fd);
+}
+
+void watch_reset(struct watch *watch)
+{
+    if (watch->attached_fd >= 0)
+        lifeline_tell(watch->attached_fd, watch_describe_end(watch));
+    watch_close(watch);
     watch_init(watch, watch->launch.host);
 }
 
 static void tell_client(const struct watch *watch, struct lifeline_message message)
 {
     message.job_id = watch->report.job_id;
-    if (watch->launch.fds[SHIM_FD_LIFELINE] >= 0)
-        socket_send(watch->launch.fds[SHIM_FD_LIFELINE], &message, sizeof message, NULL, 0, MSG_DONTWAIT);
+    lifeline_tell(watch->launch.fds[SHIM_FD_LIFELINE], message);
+}
+
+struct lifeline_message watch_describe_end(const struct watch *watch)
+{
+    const struct shim_report *report = &watch->report;
+    struct lifeline_message message = {
+        report->ending == ENDING_NOT_STARTED ? LIFELINE_WITHDRAWN : LIFELINE_ENDED,
+        shim_report_status(report), shim_report_state(report), .job_id = report->job_id};
+
+    if (report->ending == ENDING_BY_ITSELF && report->signal && !report->failure[0])
+        snprintf(message.reason, sizeof message.reason, "killed by signal %" PRIu32 " (%s)", report->signal,
+                 sigdescr_np((int)report->signal) ?: "unknown");
+    else
+        snprintf(message.reason, sizeof message.reason, "%s",
+                 report->failure[0] || report->ending == ENDING_BY_ITSELF ? report->failure
+                 : report->ending == ENDING_TIME_LIMIT                    ? "it reached its time limit"
+                                                                          : job_state_name(message.state));
+    return message;
 }
 
 void watch_tell_client_of_end(const struct watch *watch)
 {
-    const struct shim_report *report = &watch->report;
-    struct lifeline_message message = {report->ending == ENDING_NOT_STARTED ? LIFELINE_WITHDRAWN
-                                                                            : LIFELINE_ENDED,
-                                       shim_report_status(report), shim_report_state(report)};
-
-    snprintf(message.reason, sizeof message.reason, "%s",
-             report->failure[0] || report->ending == ENDING_BY_ITSELF ? report->failure
-             : report->ending == ENDING_TIME_LIMIT                    ? "it reached its time limit"
-                                                                      : job_state_name(message.state));
-    tell_client(watch, message);
+    tell_client(watch, watch_describe_end(watch));
+    lifeline_tell(watch->attached_fd, watch_describe_end(watch));
 }
 
 /* The first cause stands. */
@@ -89,7 +109,7 @@ static void finish(struct watch *watch, bool reusable)
     close_fds(watch->launch.stdio, 3);
 }
 
-static void stop(struct watch *watch, enum shim_ending ending, uint64_t grace_usec)
+void watch_stop(struct watch *watch, enum shim_ending ending, uint64_t grace_usec)
 {
     if (watch->phase != WATCH_PREPARED && watch->phase != WATCH_RUNNING)
         return;
@@ -114,7 +134,7 @@ static void stop(struct watch *watch, enum shim_ending ending, uint64_t grace_us
 void watch_lose_daemon(struct watch *watch)
 {
     if (!watch->may_start)
-        stop(watch, ENDING_NOT_STARTED, 0);
+        watch_stop(watch, ENDING_NOT_STARTED, 0);
 }
 
 static void accept_job(struct watch *watch, const struct shim_order *order, int fds[SHIM_FDS])
@@ -123,6 +143,7 @@ static void accept_job(struct watch *watch, const struct shim_order *order, int 
         watch->launch.fds[i] = take_fd(&fds[i]);
     memcpy(watch->launch.part_sizes, order->part_sizes, sizeof order->part_sizes);
     watch->launch.is_rerun = order->is_rerun;
+    watch->launch.has_console = order->has_console;
     watch->report.job_id = order->job_id;
     watch->time_limit_grace_usec = DEFAULT_GRACE_USEC;
     watch->time_limit_usec = order->time_limit_usec;
@@ -138,6 +159,24 @@ static void accept_job(struct watch *watch, const struct shim_order *order, int 
     }
 }
 
+static void attach(struct watch *watch, int *lifeline_fd)
+{
+    struct lifeline_message refusal = {LIFELINE_REFUSED};
+
+    /* A job that is ending has closed its console, and the client is then told only how it ended. */
+    if (watch->console_fd < 0 ||
+        socket_send(watch->console_fd, "", 1, lifeline_fd, 1, MSG_DONTWAIT) == -EAGAIN) {
+        snprintf(refusal.reason, sizeof refusal.reason, "the terminal of job %" PRIu64 " %s",
+                 watch->report.job_id,
+                 watch->console_fd < 0 ? "cannot be reached, since the job has lost its first shim"
+                                       : "is not answering");
+        lifeline_tell(*lifeline_fd, refusal);
+        return;
+    }
+    close_fd(&watch->attached_fd);
+    watch->attached_fd = take_fd(lifeline_fd);
+}
+
 void watch_obey(struct watch *watch, const struct shim_order *order, int fds[SHIM_FDS])
 {
     if ((order->kind == SHIM_PREPARE || order->kind == SHIM_ADOPT) && watch->phase == WATCH_IDLE) {
@@ -149,7 +188,11 @@ void watch_obey(struct watch *watch, const struct shim_order *order, int fds[SHI
         watch->may_start = true;
         watch->started_usec = steady_usec();
     } else if (order->kind == SHIM_CANCEL) {
-        stop(watch, ENDING_CANCELLED, order->grace_usec);
+        watch_stop(watch, ENDING_CANCELLED, order->grace_usec);
+    } else if (order->kind == SHIM_EXEC) {
+        sessions_start(watch, order, fds);
+    } else if (order->kind == SHIM_ATTACH) {
+        attach(watch, &fds[SHIM_FD_LIFELINE]);
     } else if (order->kind == SHIM_SET_TIME_LIMIT) {
         if (watch->time_limit_usec != order->time_limit_usec)
             watch->limit_set_usec = steady_usec();
@@ -174,7 +217,22 @@ static void signal_all(const struct watch *watch, int number)
     if (watch->launch.fds[SHIM_FD_CGROUP] >= 0)
         cgroup_signal(watch->launch.fds[SHIM_FD_CGROUP], number);
     else
-        signal_descendants(number);
+        signal_descendants(number, watch->sessions.witnesses, watch->sessions.count);
+}
+
+static void end_all(const struct watch *watch, int number)
+{
+    sessions_end(watch, number);
+    signal_all(watch, number);
+    if (number == SIGKILL)
+        return;
+    signal_all(watch, SIGCONT);
+
+    /* An adopted job may have commands whose witnesses were another shim's. */
+    if (watch->events_fd >= 0) {
+        cgroup_signal_below(watch->launch.fds[SHIM_FD_CGROUP], number);
+        cgroup_signal_below(watch->launch.fds[SHIM_FD_CGROUP], SIGCONT);
+    }
 }
 
 void watch_read_lifeline(struct watch *watch)
@@ -186,7 +244,7 @@ void watch_read_lifeline(struct watch *watch)
 
     if (size <= 0 && size != -EAGAIN) {
         close_fd(&watch->launch.fds[SHIM_FD_LIFELINE]);
-        stop(watch, ENDING_CLIENT_GONE, DEFAULT_GRACE_USEC);
+        watch_stop(watch, ENDING_CLIENT_GONE, DEFAULT_GRACE_USEC);
     } else if (message.kind == LIFELINE_STDIO && awaits_stdio(watch) && message.asker == (uint32_t)getpid() &&
                fds[2] >= 0) {
         for (int i = 0; i < 3; i++)
@@ -202,7 +260,7 @@ void watch_read_lifeline(struct watch *watch)
 
 static void start(struct watch *watch)
 {
-    pid_t pid = launch_start(&watch->launch, &watch->gate_fd);
+    pid_t pid = launch_start(&watch->launch, &watch->gate_fd, &watch->console_fd);
 
     /* Held here, a pipe would not close when the job closes it. */
     close_fds(watch->launch.stdio, 3);
@@ -246,15 +304,15 @@ static void note_main_status(struct watch *watch, int status)
 
 static bool has_processes(struct watch *watch)
 {
-    if (watch->events_fd >= 0)
-        return cgroup_is_populated(watch->events_fd);
-
     int status;
     pid_t pid;
+
     while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0)
         if (pid == watch->pid)
             note_main_status(watch, status);
-    return pid == 0;
+        else if (!WIFSTOPPED(status))
+            sessions_note_exit(watch, pid);
+    return (watch->events_fd >= 0 && cgroup_is_populated(watch->events_fd)) || pid == 0;
 }
 
 static uint64_t time_limit_deadline(const struct watch *watch)
@@ -276,12 +334,11 @@ static uint64_t send_due_signals(struct watch *watch)
 
     if (!watch->term_sent && now >= watch->term_at_usec) {
         watch->term_sent = true;
-        signal_all(watch, SIGTERM);
-        signal_all(watch, SIGCONT);
+        end_all(watch, SIGTERM);
     }
     if (now >= watch->kill_at_usec) {
         watch->kill_sent = true;
-        signal_all(watch, SIGKILL);
+        end_all(watch, SIGKILL);
         /* Without a cgroup a fork can slip past, and there is nothing for the daemon to wait on instead. */
         bool has_cgroup = watch->launch.fds[SHIM_FD_CGROUP] >= 0;
         watch->kill_at_usec = has_cgroup ? USEC_NEVER : now + KILL_AGAIN_USEC;
@@ -307,7 +364,7 @@ uint64_t watch_advance(struct watch *watch)
     if (watch->phase == WATCH_RUNNING && !has_processes(watch))
         finish(watch, true);
     if (steady_usec() >= time_limit_deadline(watch))
-        stop(watch, ENDING_TIME_LIMIT, watch->time_limit_grace_usec);
+        watch_stop(watch, ENDING_TIME_LIMIT, watch->time_limit_grace_usec);
 
     uint64_t next = watch->phase == WATCH_RUNNING ? send_due_signals(watch) : USEC_NEVER;
     return watch->phase == WATCH_ENDED ? USEC_NEVER : MIN(next, time_limit_deadline(watch));

@@ -1,7 +1,9 @@
 /* One job, from the order to prepare it until none of its processes is left. */
 #pragma once
 
+#include "protocol/lifeline.h"
 #include "shim/launch.h"
+#include "shim/sessions.h"
 
 enum watch_phase {
     WATCH_IDLE,
@@ -17,8 +19,11 @@ struct watch {
     bool may_start;
     int gate_fd; /* while the process is held back */
     struct shim_binding binding;
-    pid_t pid;     /* the main process, while it lives */
-    int events_fd; /* only for an adopted job, whose processes are not our children */
+    pid_t pid;       /* the main process, while it lives */
+    int events_fd;   /* only for an adopted job, whose processes are not our children */
+    int console_fd;  /* takes the lifelines of clients that attach */
+    int attached_fd; /* the last of those */
+    struct sessions sessions;
 
     /* On the steady clock; the deadlines are USEC_NEVER until set. */
     uint64_t started_usec;
@@ -32,6 +37,9 @@ struct watch {
 };
 
 void watch_init(struct watch *watch, const struct launch_host *host);
+/* Closes its descriptors, and tells nobody. */
+void watch_close(struct watch *watch);
+/* For when its report has been stored. */
 void watch_reset(struct watch *watch);
 
 /* Takes the descriptors. */
@@ -40,9 +48,13 @@ void watch_read_lifeline(struct watch *watch);
 /* The lifeline if it should be read now, else -1. */
 int watch_lifeline_to_poll(const struct watch *watch);
 
+/* TERM now, and KILL after the grace. */
+void watch_stop(struct watch *watch, enum shim_ending ending, uint64_t grace_usec);
+
 /* Does whatever is due, and returns the steady time at which more will be. */
 uint64_t watch_advance(struct watch *watch);
 
 /* The daemon has gone. A job that it never confirmed must not start. */
 void watch_lose_daemon(struct watch *watch);
+struct lifeline_message watch_describe_end(const struct watch *watch);
 void watch_tell_client_of_end(const struct watch *watch);
