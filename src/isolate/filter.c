@@ -2,12 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "model/machine.h"
 
 #include <linux/bpf.h>
 #include <sys/syscall.h>
 
-#define PROGRAM_NAME "allot_devices"
+#define JOB_PROGRAM_NAME "allot_devices"
 #define CACHED_MAX 256
 #define ATTACHED_MAX 64
 
@@ -38,14 +37,20 @@ static int compare_spans(const void *a, const void *b)
     return (left->first > right->first) - (left->first < right->first);
 }
 
+static struct span span_of(const struct node_range *range)
+{
+    uint64_t type = range->type == 'b' ? BPF_DEVCG_DEV_BLOCK : BPF_DEVCG_DEV_CHAR;
+    uint64_t base = type << TYPE_SHIFT | (uint64_t)range->major << MAJOR_SHIFT;
+
+    return (struct span){base | range->first_minor, base | range->last_minor};
+}
+
 static void sorted_spans(const struct buffer *ranges, struct buffer *spans)
 {
     VECTOR_FOREACH(const struct node_range, range, ranges) {
-        uint64_t type = range->type == 'b' ? BPF_DEVCG_DEV_BLOCK : BPF_DEVCG_DEV_CHAR;
-        uint64_t base = type << TYPE_SHIFT | (uint64_t)range->major << MAJOR_SHIFT;
+        struct span span = span_of(range);
 
-        buffer_append(spans, &(struct span){base | range->first_minor, base | range->last_minor},
-                      sizeof(struct span));
+        buffer_append(spans, &span, sizeof span);
     }
     if (spans->size > 0)
         qsort(spans->data, spans->size / sizeof(struct span), sizeof(struct span), compare_spans);
@@ -94,7 +99,11 @@ enum {
     RESULT = BPF_REG_0,
     CONTEXT = BPF_REG_1,
     DEVICE = BPF_REG_2,
-    SCRATCH = BPF_REG_3
+    SCRATCH = BPF_REG_3,
+    /* A call to the kernel keeps these. */
+    KEPT_CONTEXT = BPF_REG_6,
+    USER = BPF_REG_7,
+    GROUP = BPF_REG_8
 };
 
 static void emit_return(struct buffer *program, bool allow)
@@ -103,12 +112,18 @@ static void emit_return(struct buffer *program, bool allow)
     emit(program, BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
 }
 
-static void emit_return_if_below(struct buffer *program, uint64_t bound, bool allow)
+/* Three instructions. */
+static void emit_skip_if_device(struct buffer *program, uint8_t comparison, uint64_t bound, int16_t skipped)
 {
     // NOLINTNEXTLINE(misc-redundant-expression): two of the three are zero
     emit(program, BPF_LD | BPF_DW | BPF_IMM, SCRATCH, 0, 0, (int32_t)(uint32_t)bound);
     emit(program, 0, 0, 0, 0, (int32_t)(bound >> 32));
-    emit(program, BPF_JMP | BPF_JGE | BPF_X, DEVICE, SCRATCH, 2, 0);
+    emit(program, BPF_JMP | comparison | BPF_X, DEVICE, SCRATCH, skipped, 0);
+}
+
+static void emit_return_if_below(struct buffer *program, uint64_t bound, bool allow)
+{
+    emit_skip_if_device(program, BPF_JGE, bound, 2);
     emit_return(program, allow);
 }
 
@@ -119,32 +134,67 @@ static void emit_load_field(struct buffer *program, size_t offset, int32_t shift
     emit(program, BPF_ALU64 | BPF_OR | BPF_X, DEVICE, SCRATCH, 0, 0);
 }
 
-static int load_program(const struct buffer *denied, struct allot_error *err)
+static void emit_find_device(struct buffer *program)
 {
-    auto_buffer struct buffer program = {0};
-
     /* access(F_OK) comes with no access bits. Knowing that a node exists is not using it. */
-    emit(&program, BPF_LDX | BPF_MEM | BPF_W, DEVICE, CONTEXT,
+    emit(program, BPF_LDX | BPF_MEM | BPF_W, DEVICE, CONTEXT,
          offsetof(struct bpf_cgroup_dev_ctx, access_type), 0);
-    emit_return_if_below(&program, 1 << 16, true);
+    emit_return_if_below(program, 1 << 16, true);
 
     /* The shift drops the access bits, which leaves the type. */
-    emit(&program, BPF_ALU64 | BPF_LSH | BPF_K, DEVICE, 0, 0, TYPE_SHIFT);
-    emit_load_field(&program, offsetof(struct bpf_cgroup_dev_ctx, major), MAJOR_SHIFT);
-    emit_load_field(&program, offsetof(struct bpf_cgroup_dev_ctx, minor), 0);
-    VECTOR_FOREACH(const struct span, span, denied) {
-        emit_return_if_below(&program, span->first, true);
-        emit_return_if_below(&program, span->last + 1, false);
-    }
-    emit_return(&program, true);
+    emit(program, BPF_ALU64 | BPF_LSH | BPF_K, DEVICE, 0, 0, TYPE_SHIFT);
+    emit_load_field(program, offsetof(struct bpf_cgroup_dev_ctx, major), MAJOR_SHIFT);
+    emit_load_field(program, offsetof(struct bpf_cgroup_dev_ctx, minor), 0);
+}
 
+static void emit_verdict(struct buffer *program, const struct buffer *denied)
+{
+    VECTOR_FOREACH(const struct span, span, denied) {
+        emit_return_if_below(program, span->first, true);
+        emit_return_if_below(program, span->last + 1, false);
+    }
+    emit_return(program, true);
+}
+
+/* The real ids, as the first user namespace sees them, so neither a setuid program nor a container's root
+ * passes for another. */
+static void emit_find_caller(struct buffer *program)
+{
+    emit(program, BPF_ALU64 | BPF_MOV | BPF_X, KEPT_CONTEXT, CONTEXT, 0, 0);
+    emit(program, BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_get_current_uid_gid);
+    emit(program, BPF_ALU | BPF_MOV | BPF_X, USER, RESULT, 0, 0);
+    emit(program, BPF_ALU64 | BPF_RSH | BPF_K, RESULT, 0, 0, 32);
+    emit(program, BPF_ALU | BPF_MOV | BPF_X, GROUP, RESULT, 0, 0);
+    emit(program, BPF_ALU64 | BPF_MOV | BPF_X, CONTEXT, KEPT_CONTEXT, 0, 0);
+}
+
+static void emit_allow_ids(struct buffer *program, uint8_t which, const struct buffer *ids)
+{
+    VECTOR_FOREACH(const uint32_t, id, ids) {
+        emit(program, BPF_JMP32 | BPF_JNE | BPF_K, which, 0, 2, (int32_t)*id);
+        emit_return(program, true);
+    }
+}
+
+static void emit_allow_loan(struct buffer *program, const struct filter_loan *loan)
+{
+    struct span span = span_of(&loan->nodes);
+
+    emit(program, BPF_JMP32 | BPF_JNE | BPF_K, USER, 0, 8, (int32_t)loan->uid);
+    emit_skip_if_device(program, BPF_JLT, span.first, 5);
+    emit_skip_if_device(program, BPF_JGT, span.last, 2);
+    emit_return(program, true);
+}
+
+static int load_program(const struct buffer *program, const char *name, struct allot_error *err)
+{
     union bpf_attr attributes;
     memset(&attributes, 0, sizeof attributes);
     attributes.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
-    attributes.insns = (uintptr_t)program.data;
-    attributes.insn_cnt = (uint32_t)(program.size / sizeof(struct bpf_insn));
+    attributes.insns = (uintptr_t)program->data;
+    attributes.insn_cnt = (uint32_t)(program->size / sizeof(struct bpf_insn));
     attributes.license = (uintptr_t) "Apache-2.0";
-    memcpy(attributes.prog_name, PROGRAM_NAME, sizeof PROGRAM_NAME);
+    snprintf(attributes.prog_name, sizeof attributes.prog_name, "%s", name);
 
     int fd = bpf(BPF_PROG_LOAD, &attributes);
     return fd < 0 ? error_set(err, errno, "cannot load a device filter") : fd;
@@ -154,7 +204,7 @@ static int load_program(const struct buffer *denied, struct allot_error *err)
 static int cached_program(struct filter_cache *cache, const struct filter_rules *rules,
                           struct allot_error *err)
 {
-    auto_buffer struct buffer denied = {0};
+    auto_buffer struct buffer denied = {0}, program = {0};
     struct cached_filter *filter;
 
     find_denied(rules, &denied);
@@ -162,7 +212,9 @@ static int cached_program(struct filter_cache *cache, const struct filter_rules 
     if (filter)
         return filter->fd;
 
-    int fd = load_program(&denied, err);
+    emit_find_device(&program);
+    emit_verdict(&program, &denied);
+    int fd = load_program(&program, JOB_PROGRAM_NAME, err);
     if (fd < 0)
         return fd;
     if (HASH_COUNT(cache->filters) == CACHED_MAX)
@@ -174,7 +226,7 @@ static int cached_program(struct filter_cache *cache, const struct filter_rules 
     return fd;
 }
 
-static int open_attached_program(int cgroup_fd, struct allot_error *err)
+static int open_attached_program(int cgroup_fd, const char *name, struct allot_error *err)
 {
     uint32_t ids[ATTACHED_MAX];
     union bpf_attr attributes;
@@ -197,20 +249,15 @@ static int open_attached_program(int cgroup_fd, struct allot_error *err)
         attributes.info.bpf_fd = (uint32_t)fd;
         attributes.info.info = (uintptr_t)&info;
         attributes.info.info_len = sizeof info;
-        if (fd >= 0 && bpf(BPF_OBJ_GET_INFO_BY_FD, &attributes) == 0 && strcmp(info.name, PROGRAM_NAME) == 0)
+        if (fd >= 0 && bpf(BPF_OBJ_GET_INFO_BY_FD, &attributes) == 0 && strcmp(info.name, name) == 0)
             return take_fd(&fd);
     }
     return error_say(err, ENODATA, "the cgroup has lost its device filter");
 }
 
-int filter_attach(struct filter_cache *cache, int cgroup_fd, const struct filter_rules *rules, bool replace,
-                  struct allot_error *err)
+/* In one step with the removal of `old_fd`, unless that is -ENODATA. */
+static int attach_program(int cgroup_fd, int program_fd, int old_fd, struct allot_error *err)
 {
-    int program_fd = cached_program(cache, rules, err);
-    if (program_fd < 0)
-        return program_fd;
-
-    auto_close int old_fd = replace ? open_attached_program(cgroup_fd, err) : -ENODATA;
     if (old_fd < 0 && old_fd != -ENODATA)
         return old_fd;
 
@@ -225,6 +272,64 @@ int filter_attach(struct filter_cache *cache, int cgroup_fd, const struct filter
         attributes.replace_bpf_fd = (uint32_t)old_fd;
     }
     return bpf(BPF_PROG_ATTACH, &attributes) < 0 ? error_set(err, errno, "cannot attach a device filter") : 0;
+}
+
+int filter_attach(struct filter_cache *cache, int cgroup_fd, const struct filter_rules *rules, bool replace,
+                  struct allot_error *err)
+{
+    int program_fd = cached_program(cache, rules, err);
+    if (program_fd < 0)
+        return program_fd;
+
+    auto_close int old_fd = replace ? open_attached_program(cgroup_fd, JOB_PROGRAM_NAME, err) : -ENODATA;
+    return attach_program(cgroup_fd, program_fd, old_fd, err);
+}
+
+int filter_attach_for_logins(int cgroup_fd, const char *name, const struct login_rules *rules,
+                             struct buffer *attached, struct allot_error *err)
+{
+    auto_buffer struct buffer denied = {0}, program = {0};
+
+    find_denied(&(struct filter_rules){rules->managed}, &denied);
+    emit_find_caller(&program);
+    emit_allow_ids(&program, USER, &rules->users);
+    emit_allow_ids(&program, GROUP, &rules->groups);
+    emit_find_device(&program);
+    VECTOR_FOREACH(const struct filter_loan, loan, &rules->loans)
+        emit_allow_loan(&program, loan);
+    emit_verdict(&program, &denied);
+
+    auto_close int old_fd = open_attached_program(cgroup_fd, name, err);
+    if (old_fd >= 0 && buffer_equal(attached, program.data, program.size))
+        return 0;
+
+    auto_close int program_fd = load_program(&program, name, err);
+    int r = program_fd < 0 ? program_fd : attach_program(cgroup_fd, program_fd, old_fd, err);
+    if (r == 0)
+        buffer_assign(attached, program.data, program.size);
+    return r;
+}
+
+bool filter_is_attached(int cgroup_fd, const char *name)
+{
+    struct allot_error unused;
+    auto_close int fd = open_attached_program(cgroup_fd, name, &unused);
+
+    return fd >= 0;
+}
+
+int filter_detach(int cgroup_fd, const char *name, struct allot_error *err)
+{
+    auto_close int fd = open_attached_program(cgroup_fd, name, err);
+    if (fd < 0)
+        return fd == -ENODATA ? 0 : fd;
+
+    union bpf_attr attributes;
+    memset(&attributes, 0, sizeof attributes);
+    attributes.target_fd = (uint32_t)cgroup_fd;
+    attributes.attach_bpf_fd = (uint32_t)fd;
+    attributes.attach_type = BPF_CGROUP_DEVICE;
+    return bpf(BPF_PROG_DETACH, &attributes) < 0 ? error_set(err, errno, "cannot remove a device filter") : 0;
 }
 
 void filter_rules_done(struct filter_rules *rules)

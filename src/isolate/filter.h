@@ -7,6 +7,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "model/machine.h"
 
 struct cached_filter;
 
@@ -29,3 +30,25 @@ void filter_cache_clear(struct filter_cache *cache);
  * alone. */
 int filter_attach(struct filter_cache *cache, int cgroup_fd, const struct filter_rules *rules, bool replace,
                   struct allot_error *err);
+
+/* Numbers that one user may open. */
+struct filter_loan {
+    uint32_t uid;
+    struct node_range nodes;
+};
+
+/* One filter serves everyone's logins, so it asks who is calling. */
+struct login_rules {
+    struct buffer managed; /* of struct node_range */
+    struct buffer users;   /* of uint32_t: real uids that are denied nothing */
+    struct buffer groups;  /* likewise, real gids. The kernel does not show a filter the other groups. */
+    struct buffer loans;   /* of struct filter_loan */
+};
+
+/* Takes the place of the program of that name (up to 15 letters, digits or '_') in one step. `attached`
+ * remembers the last one, so that a call that would change nothing only checks that it is still there. */
+int filter_attach_for_logins(int cgroup_fd, const char *name, const struct login_rules *rules,
+                             struct buffer *attached, struct allot_error *err);
+bool filter_is_attached(int cgroup_fd, const char *name);
+/* One that is not there counts as removed. */
+int filter_detach(int cgroup_fd, const char *name, struct allot_error *err);
