@@ -10,7 +10,7 @@ export ALLOT_BUILD := $(abspath $(BUILD))
 LOG = build/$(notdir $(BUILD)).log
 QUIETLY = >$(LOG) 2>&1 && { grep -A6 'warning:' $(LOG) || true; } || { cat $(LOG); exit 1; }
 
-.PHONY: all deps install demo with-tests test test-sanitizers test-hardware test-trace test-yarn test-guest bench lint clean
+.PHONY: all deps install demo with-tests test test-sanitizers test-hardware test-trace test-browser test-yarn test-guest bench lint clean
 
 # Leaves a complete installed tree in $(BUILD)/stage, which is what the demo, tests and benchmark run.
 all:
@@ -55,6 +55,12 @@ test-sanitizers:
 
 test-trace: with-tests
 	$(VENV)/bin/pytest -q tests/trace
+
+test-browser: with-tests
+	@scripts/install-packages browser
+	@$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/browser/requirements.txt
+	@tests/browser/fetch-promtool
+	$(VENV)/bin/pytest -q tests/browser $(PYTEST_OPTIONS)
 
 test-yarn: with-tests
 	@scripts/install-packages yarn

@@ -10,6 +10,7 @@
 #define FULL_CLIENT_PROGRAM "libexec/allot/allot-full"
 #define PLAN_CLIENT_PROGRAM "libexec/allot/allot-plan"
 #define PLUGIN_CHECK_PROGRAM "libexec/allot/allot-plugin-check"
+#define WEB_PROGRAM "libexec/allot/allot-web"
 #define SHIM_PROGRAM "libexec/allot/allot-shim"
 #define PLUGIN_HOST_PROGRAM "libexec/allot/allot-plugin-host"
 #define INTAKE_PROGRAM "libexec/allot/allot-intake"

@@ -12,12 +12,33 @@ static const struct command plan_config = {"config", NULL, "Translate YARN's set
 static const struct command plugin_check = {"plugin", NULL, "Check that a device plugin keeps its contract"};
 /* And this allot-yarn. */
 static const struct command yarn = {"yarn", NULL, "Print the settings that put this node under Hadoop YARN"};
+/* And this allot-web. */
+static const struct command web = {"web", NULL, "Serve a live page and Prometheus metrics, read-only"};
 
 static const struct command *const commands[] = {
-    &command_run,      &command_submit, &command_wait,   &command_cancel, &command_update, &command_exec,
-    &command_attach,   &command_ps,     &command_show,   &command_why,    &command_logs,   &command_devices,
-    &command_topology, &command_drain,  &command_resume, &command_queues, &command_reload, &command_info,
-    &plan_simulate,    &plan_config,    &plugin_check,   &yarn,
+    &command_run,
+    &command_submit,
+    &command_wait,
+    &command_cancel,
+    &command_update,
+    &command_exec,
+    &command_attach,
+    &command_ps,
+    &command_show,
+    &command_why,
+    &command_logs,
+    &command_devices,
+    &command_topology,
+    &command_drain,
+    &command_resume,
+    &command_queues,
+    &command_reload,
+    &command_info,
+    &plan_simulate,
+    &plan_config,
+    &plugin_check,
+    &yarn,
+    &web,
 };
 
 static void print_overview(FILE *out)
@@ -46,6 +67,8 @@ static int dispatch(int argc, char **argv)
 
     if (command->run)
         return cli_main(command, argc, argv);
+    if (command == &web)
+        return cli_hand_over(WEB_PROGRAM, argv);
     if (command == &yarn)
         return cli_hand_over(YARN_CLIENT_PROGRAM, argv);
     return cli_hand_over(command == &plugin_check ? PLUGIN_CHECK_PROGRAM : PLAN_CLIENT_PROGRAM, argv);

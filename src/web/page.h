@@ -1,0 +1,10 @@
+/* The files in page/, which are built into the program. */
+#pragma once
+
+struct page_file {
+    const char *name;
+    const char *text;
+};
+
+/* Ends in one with no name. */
+extern const struct page_file page_files[];
