@@ -90,6 +90,7 @@ executable('allot', 'cli/front.c',
 
 executable('allot-full', 'cli/jobs.c', 'cli/logs.c', 'cli/machine.c', 'cli/main.c', 'cli/queues.c', 'cli/table.c',
   'cli/topology.c',
+  'cli/events.c', 'cli/report.c',
   link_with: cli, dependencies: [protocol, jansson, smartcols], install: true, install_dir: helper_dir)
 
 subdir('simulate')

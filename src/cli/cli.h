@@ -24,6 +24,7 @@ extern const struct command command_exec, command_attach;
 extern const struct command command_run, command_submit, command_wait, command_cancel, command_update,
     command_ps, command_show, command_why, command_logs, command_devices, command_drain, command_resume,
     command_info, command_topology, command_queues, command_reload, command_simulate, command_config;
+extern const struct command command_report, command_events;
 
 /* Runs the command that `argv[1]` names, and returns the program's exit status. */
 int cli_main(const struct command *command, int argc, char **argv);

@@ -34,6 +34,8 @@ static const struct command *const commands[] = {
     &command_queues,
     &command_reload,
     &command_info,
+    &command_report,
+    &command_events,
     &plan_simulate,
     &plan_config,
     &plugin_check,
