@@ -23,7 +23,7 @@ def restart_with(node, old, new):
 
 def test_gpus_go_to_hadoops_handler_and_the_rest_to_the_plugin(node):
     site = node.printed("yarn-site.xml")
-    assert (site[HANDLERS], site[f"{HANDLERS}.gpu.allowed-gpu-devices"]) == ("yarn.io/gpu", "0:1,1:2")
+    assert (site[HANDLERS], site[f"{HANDLERS}.gpu.allowed-gpu-devices"]) == ("yarn.io/gpu", "1:1,2:2")
     assert site["allot.resources"] == "yarn.io/fpga=fpga,acme.com/board=acme.com/board"
     assert site["yarn.nodemanager.pluggable-device-framework.device-classes"].count("AllotDevicePlugin") == 2
     types = node.printed("resource-types.xml")

@@ -15,6 +15,7 @@ from yarn_node import NODE_MANAGER_UID
 
 HERE = Path(__file__).parent
 VERSIONS = ["3.5.0", "3.4.2"]
+JAVA_HOME = Path(shutil.which("java") or "/usr/bin/java").resolve().parents[1]
 LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 180
 
@@ -96,7 +97,7 @@ class Jvm:
         self.dir = cluster.dir / name
         self.log = self.dir / "log"
         self.classpath = [self.dir, *cluster.hadoop.classpath, *classpath]
-        self.env = {"PATH": SYSTEM_PATH, "HADOOP_HOME": self.dir}
+        self.env = {"PATH": SYSTEM_PATH, "HADOOP_HOME": self.dir, "JAVA_HOME": JAVA_HOME}
         self.settings, self.process = cluster.settings | settings, None
 
         self.dir.mkdir()
@@ -111,15 +112,16 @@ class Jvm:
         """For its next start."""
         write_site(self.dir / "yarn-site.xml", self.settings | changes)
 
-    def start(self, **pipes):
+    def start(self, *arguments, **pipes):
         # Java cannot log in as a user with no name, so it gets its own view of /etc/passwd.
         enter = f"echo $$ > {self.cluster.cgroup}/cgroup.procs && mount --bind ../passwd /etc/passwd"
         launcher = ["unshare", "--mount", "sh", "-c", f'{enter} && exec "$@"', "-"]
         launcher += ["setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"]
         java = [shutil.which("java"), *self.cluster.jvm_options, *JVM_NEEDS, f"-Djava.io.tmpdir={self.dir}"]
+        java.append(f"-Duser.home={self.dir}")
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*launcher, "nice", f"-n{self.cluster.niceness}", *java, self.main],
+                [*launcher, "nice", f"-n{self.cluster.niceness}", *java, self.main, *arguments],
                 env=self.env | {"CLASSPATH": ":".join(map(str, self.classpath))},
                 cwd=self.dir,
                 text=True,

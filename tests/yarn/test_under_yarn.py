@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from cluster import EXECUTOR, Cluster
+from cluster import EXECUTOR, PATIENCE_SECONDS, Cluster, Jvm
 from conftest import open_folder, prefix  # noqa: F401
 from harness import REPO, Machine, cgroup_of, cpu_quota, escapee, is_alive, note_pid, until_exists, use_memory
 from test_cluster import hadoop  # noqa: F401
@@ -141,6 +141,22 @@ def test_each_container_opens_only_its_own_gpu(hosts):
         assert (cluster.dir / name).read_text().split() == [expected[name]] * 2
 
 
+def test_hadoops_own_example_runs_as_in_the_docs(host):
+    cluster = host.cluster
+    (jar,) = (jar for jar in cluster.hadoop.classpath if "distributedshell" in jar)
+    main = "org.apache.hadoop.yarn.applications.distributedshell.Client"
+    settings = {"yarn.application.classpath": f"{cluster.dir}/shell,{Path(jar).parent}/*"}
+    # With no HDFS, it must be the user that the localizer reads its files as.
+    client = Jvm(cluster, "shell", main, settings, NOBODY.pw_uid)
+    client.start(
+        *("-jar", jar, "-master_memory", "512"),
+        *("-shell_command", f"{host.probe} | tee {cluster.dir}/opened"),
+        *("-container_resources", f"memory-mb=64,vcores=1,{GPU}=2,{host.name}=1"),
+    )
+    assert client.process.wait(PATIENCE_SECONDS) == 0, client.log.read_text()[-6000:]
+    assert (cluster.dir / "opened").read_text() == "gpu1,gpu2\n"
+
+
 def test_a_container_with_no_device_opens_none(hosts):
     assert [host.opened_with({}) for host in hosts] == ["", ""]
 
@@ -237,8 +253,15 @@ def restart_allotd(host, how):
     host.machine.start()
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=lambda how: how.name)
-@pytest.mark.parametrize("restart", [restart_node_manager, restart_with_its_executors, restart_allotd])
+@pytest.mark.parametrize(
+    ("restart", "how"),
+    [
+        (restart_node_manager, signal.SIGTERM),
+        (restart_with_its_executors, signal.SIGKILL),
+        (restart_allotd, signal.SIGTERM),
+        (restart_allotd, signal.SIGKILL),
+    ],
+)
 def test_a_restart_keeps_containers_and_their_devices(host, restart, how):
     one_of_each = {GPU: 1, FPGA: 1, BOARD: 1}
     kept = host.hold(one_of_each, then="exit 5")

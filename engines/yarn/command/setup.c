@@ -65,16 +65,23 @@ static uint32_t common_major(const struct yarn_devices *devices, const char *res
     return major;
 }
 
+/* The driver's, which YARN gives to Docker. */
+static uint32_t index_of(const struct yarn_device *gpu)
+{
+    const char *index = json_text_at(json_object_get(gpu->view, "attributes"), "index");
+
+    return *index ? (uint32_t)strtoul(index, NULL, 10) : gpu->minor;
+}
+
 static void use_hadoops_handler(struct setup *setup, const struct yarn_devices *devices, const char *resource)
 {
     auto_buffer struct buffer minors = {0}, listed = {0};
     bool is_gpu = strcmp(resource, RESOURCE_GPU) == 0;
-    size_t index = 0;
 
     POOL_FOREACH(device, devices, resource) {
         add_item(&minors, "%u", device->minor);
         if (is_gpu)
-            add_item(&listed, "%zu:%u", index++, device->minor);
+            add_item(&listed, "%u:%u", index_of(device), device->minor);
         else
             add_item(&listed, "%s/%u:%u", device->id, device->major, device->minor);
     }

@@ -123,25 +123,38 @@ static json_t *array_of(char *const *vector)
     return array;
 }
 
-/* `failure` is the status for this kind of call when no agent answers. */
-static int delegate(const struct executor *executor, int failure, struct allot_error *err)
+/* -EPIPE if the agent ended without an answer. */
+static int ask_agent(const struct executor *executor, json_t **ret_outcome, struct allot_error *err)
 {
-    const struct call *call = &executor->call;
-    auto_json json_t *outcome = NULL, *order = json_pack("{s:o, s:o}", "argv", array_of(executor->argv),
-                                                         "cfg", json_bytes(buffer_text(&executor->cfg_text)));
+    auto_json json_t *order = must(json_pack("{s:o, s:o}", "argv", array_of(executor->argv), "cfg",
+                                             json_bytes(buffer_text(&executor->cfg_text))));
     __attribute__((cleanup(stream_close))) struct stream channel;
 
     stream_init(&channel, start_agent(executor->socket_path, err), REPLY_MAX_BYTES);
     if (channel.fd < 0)
-        return failure;
-    if (call->kind == CALL_LOCALIZE) {
+        return channel.fd;
+    if (executor->call.kind == CALL_LOCALIZE) {
         json_object_set_new(order, "environment", array_of(environ));
         channel.fd_to_send = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     }
-    cgroups_read_size(call, order);
-    if (stream_queue(&channel, must(order)) < 0 || stream_flush(&channel) < 0 ||
-        stream_receive(&channel, &outcome, err) < 0)
-        return refuse(err, failure, "allotd's agent ended without an answer");
+    cgroups_read_size(&executor->call, order);
+    if (stream_queue(&channel, order) < 0 || stream_flush(&channel) < 0 ||
+        stream_receive(&channel, ret_outcome, err) < 0)
+        return error_say(err, EPIPE, "allotd's agent ended without an answer");
+    return 0;
+}
+
+/* `failure` is the status for this kind of call when no agent answers. */
+static int delegate(const struct executor *executor, int failure, struct allot_error *err)
+{
+    auto_json json_t *outcome = NULL;
+    int r = ask_agent(executor, &outcome, err);
+
+    /* An agent that runs no job stops with allotd's service, and its work is safe to repeat. */
+    if (r == -EPIPE && executor->call.kind != CALL_LAUNCH && executor->call.kind != CALL_LOCALIZE)
+        r = ask_agent(executor, &outcome, err);
+    if (r < 0)
+        return failure;
 
     auto_free char *output = json_dup_bytes(json_object_get(outcome, "output")),
                    *message = json_dup_bytes(json_object_get(outcome, "message"));
