@@ -96,8 +96,7 @@ int pools_admit(const struct daemon *daemon, struct job *job, struct allot_error
     if (!pools_find(&daemon->config->pools, job->pool))
         return error_say(err, EINVAL, "the config has no pool '%s'", job->pool);
     VECTOR_FOREACH(const struct demand, demand, &job->request.demands)
-        if (demand->resource > MEMORY_INDEX &&
-            demand->amount != request_pinned(&job->request, machine, demand->resource))
+        if (demand->resource > MEMORY_INDEX && request_unpinned(&job->request, machine, *demand) > 0)
             return error_say(err, EINVAL,
                              "a pool's job names its devices, and counts only vcores and memory");
     text_assign(&job->queue, "");

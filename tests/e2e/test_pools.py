@@ -38,7 +38,9 @@ def send(machine, script, **request):
 
 
 def hold(machine, name, /, **request):
-    return send(machine, f"{note_pid(name)}; {until_exists(f'{name}.go')}", pool="other", **request)["id"]
+    reply = send(machine, f"{note_pid(name)}; {until_exists(f'{name}.go')}", pool="other", **request)
+    assert "id" in reply, reply
+    return reply["id"]
 
 
 def test_listings_show_the_pool(pooled):

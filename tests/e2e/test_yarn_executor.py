@@ -197,7 +197,7 @@ def test_only_the_node_manager_is_served(node):
 
 def test_the_cfg_is_read_as_people_save_it(node):
     clean = node.cfg.read_text()
-    messy = clean.replace("=", " = ").replace("true", "TRUE # on").replace("[gpu]", "  [ GPU ]")
+    messy = clean.replace("=", " = ").replace("true", '"TRUE" # on').replace("[gpu]", "  [ GPU ]")
     node.cfg.write_bytes(f"\ufeff# notes\n{messy}".replace("\n", " \r\n").encode())
     container = node.container()
     container.module("gpu", "-e", 1)

@@ -20,12 +20,12 @@ static char *lower(char *text)
 int cfg_parse(const char *text, struct buffer *cfg, struct allot_error *err)
 {
     auto_free char *copy = must(strdup(text + (strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0)));
-    const char *section = "";
+    const char *section = "", *line_end = strchr(text, '\n') ? "\n" : "\r";
     size_t number = 0;
     uint64_t unused;
 
     for (char *rest = copy; rest;) {
-        char *line = strsep(&rest, "\n");
+        char *line = strsep(&rest, line_end);
         size_t length = strcspn(line, "#");
 
         number++;
@@ -36,7 +36,7 @@ int cfg_parse(const char *text, struct buffer *cfg, struct allot_error *err)
         } else if (strchr(line, '=')) {
             buffer_printf(cfg, "%s%s%s%c", section, *section ? "/" : "",
                           lower(trim(strsep(&line, "="), SPACES)), '\0');
-            strings_add(cfg, trim(line, SPACES));
+            strings_add(cfg, trim(line, SPACES "\"'"));
         } else if (*line) {
             return refuse(err, YARN_BAD_CONFIG, "line %zu is neither KEY=VALUE nor [SECTION]", number);
         }
