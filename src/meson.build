@@ -82,6 +82,7 @@ quick_start = declare_dependency(link_args: is_static ? ['-static-pie'] : [])
 cli = static_library('cli',
   'cli/cli.c', 'cli/connect.c', 'cli/control.c', 'cli/request.c', 'cli/run.c', 'cli/terminal.c',
   'cli/attach.c', 'cli/exec.c',
+  'cli/cancel.c', 'cli/filter.c', 'cli/ids.c', 'cli/lines.c', 'cli/progress.c', 'cli/status.c', 'cli/wait.c',
   link_with: client, dependencies: protocol)
 
 executable('allot', 'cli/front.c',
@@ -89,6 +90,7 @@ executable('allot', 'cli/front.c',
   pie: true, install: true, install_dir: 'bin')
 
 executable('allot-full', 'cli/jobs.c', 'cli/logs.c', 'cli/machine.c', 'cli/main.c', 'cli/queues.c', 'cli/table.c',
+  'cli/cells.c', 'cli/hold.c', 'cli/ps.c', 'cli/retry.c', 'cli/when.c',
   'cli/topology.c',
   'cli/events.c', 'cli/report.c',
   link_with: cli, dependencies: [protocol, jansson, smartcols], install: true, install_dir: helper_dir)

@@ -58,10 +58,23 @@ struct allot_request {
     const char *bitstream;      /* a file that its FPGAs must hold */
     int spread;                 /* non-zero: the devices with the weakest links between them */
     const char *name;           /* up to 128 bytes, for listings */
+    uint64_t
+        gpu_memory_mib; /* the part of a GPU that has this much; "gpu=0.5" in `resources` also shares one */
+    /* Jobs that must first succeed, fail, or end in any way. Each list ends in 0. */
+    const uint64_t *after;
+    const uint64_t *after_failure;
+    const uint64_t *after_any;
+    /* These four are for allot_submit only. */
+    const char *array;    /* its tasks' ids, and how many run at once: "1-1000%8" */
+    char *const *lines;   /* ends in NULL; a task for each, where it replaces "{}" or is added last */
+    uint64_t retries;     /* how often to run it again if it fails */
+    int terminal;         /* non-zero: on a terminal of its own, for `allot attach` */
+    uint64_t starts_usec; /* allot_hold only: book it for this date, in microseconds since 1970 */
 };
 
 /* clang-format off */
-#define ALLOT_REQUEST_INIT {sizeof(struct allot_request), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define ALLOT_REQUEST_INIT {sizeof(struct allot_request), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, \
+                            0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* A job at one moment. The library allocates it and may add members; free it with allot_job_free. */
@@ -89,6 +102,15 @@ ALLOT_API const char *allot_notice(const struct allot_client *client);
 /* Queues a job. It is on disk when this returns. */
 ALLOT_API int allot_submit(struct allot_client *client, const struct allot_request *request, uint64_t *ret_id,
                            struct allot_error *err);
+
+/* Queues a hold, which has no command and keeps its devices for `allot exec` until its time limit. */
+ALLOT_API int allot_hold(struct allot_client *client, const struct allot_request *request, uint64_t *ret_id,
+                         struct allot_error *err);
+
+/* Submits again a job of the caller's that has ended, or with `failed_only` what did not succeed of it. A
+ * second call gives the same id. */
+ALLOT_API int allot_retry(struct allot_client *client, uint64_t id, int failed_only, uint64_t *ret_id,
+                          struct allot_error *err);
 
 /* Runs a job on the caller's standard input, output and error, and returns when it has ended, well or not.
  * The job is cancelled if the caller dies. */

@@ -52,30 +52,6 @@ int cli_expect_arguments(struct cli *cli, int least, int most, const char *what)
     return 0;
 }
 
-int cli_read_ids(struct cli *cli, int most, struct buffer *ids)
-{
-    int r = cli_expect_arguments(cli, 1, most, "a job id");
-
-    for (int i = optind; r == 0 && i < cli->argc; i++) {
-        uint64_t id;
-        if (parse_count(cli->argv[i], &id, &cli->err) < 0)
-            return error_say(&cli->err, EINVAL, "'%s' is not a job id", cli->argv[i]);
-        buffer_append(ids, &id, sizeof id);
-    }
-    return r;
-}
-
-int cli_read_id(struct cli *cli, uint64_t *ret_id)
-{
-    auto_buffer struct buffer ids = {0};
-    int r = cli_read_ids(cli, 1, &ids);
-
-    *ret_id = 0;
-    VECTOR_FOREACH(const uint64_t, id, &ids)
-        *ret_id = *id;
-    return r;
-}
-
 int cli_read_duration(struct cli *cli, const char *flag, uint64_t *ret_usec)
 {
     int r = parse_duration(optarg, ret_usec, &cli->err);

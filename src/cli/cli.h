@@ -25,6 +25,7 @@ extern const struct command command_run, command_submit, command_wait, command_c
     command_ps, command_show, command_why, command_logs, command_devices, command_drain, command_resume,
     command_info, command_topology, command_queues, command_reload, command_simulate, command_config;
 extern const struct command command_report, command_events;
+extern const struct command command_retry, command_hold;
 
 /* Runs the command that `argv[1]` names, and returns the program's exit status. */
 int cli_main(const struct command *command, int argc, char **argv);
@@ -36,8 +37,7 @@ void cli_read_switches(struct cli *cli, const char *short_flags, const struct op
 
 /* Checks the number of arguments after the flags; `most` may be -1. */
 int cli_expect_arguments(struct cli *cli, int least, int most, const char *what);
-/* Appends those arguments as uint64_t job ids. */
-int cli_read_ids(struct cli *cli, int most, struct buffer *ids);
+/* The only argument: a job's id, or ARRAY.TASK. */
 int cli_read_id(struct cli *cli, uint64_t *ret_id);
 int cli_read_duration(struct cli *cli, const char *flag, uint64_t *ret_usec);
 

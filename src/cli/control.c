@@ -1,7 +1,8 @@
-/* The commands that make, change, await and end jobs. */
+/* The commands that make and change jobs. */
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/ids.h"
 #include "cli/request.h"
 #include "client/convert.h"
 
@@ -12,166 +13,42 @@ static int submit_job(struct cli *cli)
     auto_request_flags struct request_flags flags = {0};
     uint64_t id = 0;
 
-    int r = request_flags_read(cli, true, &flags);
+    int r = request_flags_read(cli, REQUEST_COMMAND, &flags);
     if (r == 0)
         r = cli_connect(cli);
     if (r == 0)
         r = allot_submit(cli->client, &flags.request, &id, &cli->err);
-    if (r < 0)
-        return r;
-
-    if (allot_notice(cli->client))
-        log_line("%s", allot_notice(cli->client));
-    printf("%" PRIu64 "\n", id);
-    return 0;
+    if (r == 0)
+        cli_announce_job(cli, id);
+    return r;
 }
 
 const struct command command_submit = {
     "submit",
     submit_job,
     "Queue a command to run in the background, and print its id",
-    "Usage: allot submit [OPTIONS] -- COMMAND...\n\n" NEW_JOB_HELP
-    "  -o, --output FILE        Write its output here, not to the log that allot keeps\n\n"
+    "Usage: allot submit [OPTIONS] -- COMMAND...\n"
+    "       allot submit [OPTIONS] --each FILE [-- COMMAND...]\n\n" NEW_JOB_HELP
+    "  -o, --output FILE        Write its output here, not to allot's log; %a is a task's id\n"
+    "      --array RANGES[%N]   A task for each id, in $ALLOT_TASK_ID, N at most at once: 1-1000%8\n"
+    "      --each FILE          A task for each line (-: of the input). The line replaces the argument {},\n"
+    "                           or is added last; with no command, sh runs it. Limit it with --array %N\n"
+    "      --retries N          Run it, or each task, up to N more times if it fails\n"
+    "      --tty                Run it on a terminal of its own, for 'allot attach'\n\n"
     "Example: id=$(allot submit -g 1 -- python train.py); allot logs -f $id\n",
 };
 
-static void report_unsuccessful(const struct allot_job *job)
+/* The new total is worked out here, so that a call which is repeated does not add twice. */
+static int add_present_limit(struct cli *cli, uint64_t id, uint64_t *time_limit_usec)
 {
-    if (job->reason[0])
-        log_line("job %" PRIu64 " %s: %s", job->id, job_state_name(job->state), job->reason);
-    else
-        log_line("job %" PRIu64 " %s with exit status %d", job->id, job_state_name(job->state),
-                 job->exit_status);
+    auto_json json_t *job = NULL;
+    int r = job_fetch(cli, id, &job);
+
+    if (r == 0 && !json_number_at(job, "time_limit_usec"))
+        return error_say(&cli->err, EINVAL, "job %" PRIu64 " has no time limit to add to", id);
+    *time_limit_usec += json_number_at(job, "time_limit_usec");
+    return r;
 }
-
-static int wait_for_all(struct cli *cli)
-{
-    auto_json json_t *reply = NULL;
-    uint64_t own_id = 0;
-
-    /* A job that waited for itself would never end. */
-    parse_count(getenv("ALLOT_JOB_ID") ?: "", &own_id, &cli->err);
-    int r = client_call(cli->client, "WaitAll", json_pack("{s:I}", "except", (json_int_t)own_id),
-                        CALL_LASTING, &reply, &cli->err);
-    if (r < 0)
-        return r;
-
-    const json_t *jobs = json_object_get(reply, "jobs");
-    for (size_t i = 0; i < json_array_size(jobs); i++) {
-        auto_json json_t *one = json_pack("{s:O}", "job", json_array_get(jobs, i));
-        auto_allot_job struct allot_job *job = NULL;
-
-        if (convert_job(one, &job, &cli->err) == 0)
-            report_unsuccessful(job);
-    }
-
-    uint64_t unsuccessful = json_number_at(reply, "unsuccessful");
-    if (unsuccessful > 0)
-        log_line("%" PRIu64 " of %" PRIu64 " jobs did not succeed", unsuccessful,
-                 json_number_at(reply, "total"));
-    return unsuccessful > 0;
-}
-
-static int wait_for_listed(struct cli *cli, const struct buffer *ids)
-{
-    bool is_single = ids->size == sizeof(uint64_t);
-    int status = 0;
-
-    /* A mistyped id is better heard of now than after the others have ended. */
-    VECTOR_FOREACH(const uint64_t, id, ids) {
-        auto_allot_job struct allot_job *job = NULL;
-        int r = is_single ? 0 : allot_show(cli->client, *id, &job, &cli->err);
-        if (r < 0)
-            return r;
-    }
-    VECTOR_FOREACH(const uint64_t, id, ids) {
-        auto_allot_job struct allot_job *job = NULL;
-        int r = allot_wait(cli->client, *id, &job, &cli->err);
-        if (r < 0)
-            return r;
-        if (job->exit_status != 0) {
-            report_unsuccessful(job);
-            status = is_single ? job->exit_status : 1;
-        }
-    }
-    return status;
-}
-
-static int wait_for_jobs(struct cli *cli)
-{
-    auto_buffer struct buffer ids = {0};
-    int all = 0;
-
-    cli_read_switches(cli, ":a", (struct option[]){{"all", no_argument, &all, 1}, {0}});
-    int r = all ? cli_expect_arguments(cli, 0, 0, "") : cli_read_ids(cli, -1, &ids);
-    if (r == 0)
-        r = cli_connect(cli);
-    if (r < 0)
-        return r;
-    return all ? wait_for_all(cli) : wait_for_listed(cli, &ids);
-}
-
-const struct command command_wait = {
-    "wait",
-    wait_for_jobs,
-    "Wait for jobs to end",
-    "Usage: allot wait ID...\n"
-    "       allot wait --all\n\n"
-    "  -a, --all   All your jobs, judging those submitted since your last 'wait --all'\n\n"
-    "With one id, exits with that job's status. Otherwise 0 if all succeeded, else 1.\n",
-};
-
-static int cancel_jobs(struct cli *cli)
-{
-    static const struct option flags[] = {
-        {"grace", required_argument, NULL, 'g'}, {"no-wait", no_argument, NULL, 'n'}, {0}};
-    auto_buffer struct buffer ids = {0}, cancelled = {0};
-    uint64_t grace_usec = DEFAULT_GRACE_USEC;
-    bool waits = true;
-    int r = 0, status = 0;
-
-    for (int flag; r == 0 && (flag = cli_next_flag(cli, ":", flags)) != -1;)
-        if (flag == 'g')
-            r = cli_read_duration(cli, "--grace", &grace_usec);
-        else
-            waits = false;
-    if (r == 0)
-        r = cli_read_ids(cli, -1, &ids);
-    if (r == 0)
-        r = cli_connect(cli);
-    if (r < 0)
-        return r;
-
-    /* Last first: ending an earlier job would start the later ones that are about to be cancelled. */
-    for (size_t i = ids.size / sizeof(uint64_t); i-- > 0;) {
-        uint64_t id = ((const uint64_t *)(void *)ids.data)[i];
-
-        if (allot_cancel(cli->client, id, grace_usec, &cli->err) == 0) {
-            buffer_append(&cancelled, &id, sizeof id);
-        } else {
-            log_line("%s", cli->err.message);
-            status = ALLOT_EXIT_FAILURE;
-        }
-    }
-    VECTOR_FOREACH(const uint64_t, id, &cancelled) {
-        auto_allot_job struct allot_job *job = NULL;
-
-        if (waits && (r = allot_wait(cli->client, *id, &job, &cli->err)) < 0)
-            return r;
-        if (job && job->state != ALLOT_CANCELLED)
-            log_line("job %" PRIu64 " had already ended: %s", *id, job_state_name(job->state));
-    }
-    return status;
-}
-
-const struct command command_cancel = {
-    "cancel",
-    cancel_jobs,
-    "End jobs, and return when they have gone",
-    "Usage: allot cancel [OPTIONS] ID...\n\n"
-    "  --grace DURATION   Time between TERM and KILL, for every process of the job (default 10s)\n"
-    "  --no-wait          Return as soon as the cancel is recorded\n",
-};
 
 static int update_job(struct cli *cli)
 {
@@ -179,11 +56,15 @@ static int update_job(struct cli *cli)
     auto_json json_t *parameters = json_object(), *reply = NULL;
     uint64_t id = 0;
 
-    int r = request_flags_read(cli, false, &flags);
+    int r = request_flags_read(cli, REQUEST_CHANGE, &flags);
     if (r == 0)
         r = cli_read_id(cli, &id);
     if (r == 0)
         r = convert_needs(flags.request.resources, flags.request.devices, parameters, &cli->err);
+    if (r == 0 && json_object_get(parameters, "share"))
+        r = error_say(&cli->err, EINVAL, "a job cannot change to a part of a GPU; submit it again");
+    if (r == 0 && flags.adds_time)
+        r = add_present_limit(cli, id, &flags.request.time_limit_usec);
     if (r < 0)
         return r;
     if (flags.has_time_limit)
@@ -212,7 +93,7 @@ const struct command command_update = {
     update_job,
     "Change what a waiting or running job has",
     "Usage: allot update [OPTIONS] ID\n\n" NEEDS_HELP "\n"
-    "Amounts are new totals, and the time limit counts from the job's start. A running job can gain devices "
-    "that\n"
-    "are free now, and lose none. Its variables cannot change, so its devices are printed.\n",
+    "Amounts are new totals. The time limit counts from the job's start, and '-t +1h' adds to it. A running\n"
+    "job can gain devices that are free now, and lose none. Its variables cannot change, so its devices are\n"
+    "printed. For an array, the change is to the tasks that have not started.\n",
 };

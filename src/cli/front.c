@@ -3,10 +3,15 @@
  * allot-full. */
 #include "base/cleanup.h"
 #include "base/places.h"
-#include "cli/cli.h"
+#include "cli/filter.h"
 
 static const struct command *const commands[] = {&command_run,    &command_submit, &command_wait,
                                                  &command_cancel, &command_update, &command_exec};
+
+int cli_find_user(struct cli *cli, const char *name, uint64_t *ret_uid)
+{
+    exit(cli_hand_over(FULL_CLIENT_PROGRAM, cli->argv - 1));
+}
 
 int main(int argc, char **argv)
 {

@@ -2,7 +2,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/ids.h"
 #include "model/state.h"
 
 #include <fcntl.h>
@@ -19,7 +19,7 @@ struct log {
     int fd;
     bool needs_escaping;
     enum allot_state state;
-    bool has_started;
+    bool has_started, is_array;
     char *path;
 };
 
@@ -40,12 +40,17 @@ static int check_job(struct cli *cli, struct log *log)
         return r;
 
     const json_t *job = json_object_get(reply, "job");
-    if (job_kind_from_name(json_text_at(job, "kind")) != JOB_BATCH)
+    int kind = job_kind_from_name(json_text_at(job, "kind"));
+    if (kind == JOB_HOLD)
+        return error_say(&cli->err, EINVAL, "job %" PRIu64 " is a hold, which has no log", log->id);
+    if (kind != JOB_BATCH && kind != JOB_ARRAY)
         return error_say(&cli->err, EINVAL, "job %" PRIu64 " has no log: its output went to whoever ran it",
                          log->id);
 
     log->state = (enum allot_state)job_state_from_name(json_text_at(job, "state"));
-    log->has_started = json_number_at(job, "started_usec") || json_number_at(job, "preemptions");
+    log->has_started = json_number_at(job, "started_usec") || json_number_at(job, "preemptions") ||
+                       json_number_at(job, "attempts");
+    log->is_array = kind == JOB_ARRAY;
     /* One's own colours and progress bars are wanted; another user's escape codes are not. */
     log->needs_escaping = json_number_at(job, "uid") != geteuid() && isatty(STDOUT_FILENO);
     free(log->path);
@@ -141,23 +146,79 @@ static int follow(struct cli *cli, struct log *log)
     return r;
 }
 
+static int print_one(struct cli *cli, struct log *log, bool follows)
+{
+    /* A start that is rolled back has its log made afresh, so only the rights are checked before a
+     * real one. */
+    int r = log->has_started || !log->path ? open_log(cli, log) : 0;
+    if (r == 0)
+        r = copy_new_output(cli, log);
+    return r == 0 && follows ? follow(cli, log) : r;
+}
+
+struct task_logs {
+    bool follows, has_failed;
+    uint64_t last_id;
+};
+
+/* The headings go to standard error, so that what is piped is the tasks' output alone. */
+static int print_task(struct cli *cli, json_t *task, void *userdata)
+{
+    struct task_logs *logs = userdata;
+    __attribute__((cleanup(log_done))) struct log log = {json_number_at(task, "id"), -1};
+
+    logs->last_id = log.id;
+    fprintf(stderr, "==> %s <==\n", job_label(task).text);
+    int r = check_job(cli, &log);
+    if (r == 0)
+        r = print_one(cli, &log, logs->follows);
+    if (r != -ENOENT)
+        return r;
+
+    log_line("%s", cli->err.message);
+    logs->has_failed = true;
+    return 0;
+}
+
+static int print_tasks(struct cli *cli, struct log *array, bool follows)
+{
+    struct task_logs logs = {follows};
+
+    for (;;) {
+        uint64_t before = logs.last_id;
+        int r = jobs_visit(cli,
+                           json_pack("{s:b, s:I, s:{s:I}}", "all", true, "after", (json_int_t)before,
+                                     "filter", "array", (json_int_t)array->id),
+                           print_task, &logs);
+        if (r < 0 || !follows || job_state_is_final(array->state))
+            return r == 0 && logs.has_failed ? ALLOT_EXIT_FAILURE : r;
+        if (logs.last_id == before)
+            poll(NULL, 0, QUIET_CHECK_MSEC);
+        if ((r = check_job(cli, array)) < 0)
+            return r;
+    }
+}
+
 static int print_log(struct cli *cli)
 {
     __attribute__((cleanup(log_done))) struct log log = {.fd = -1};
+    struct job_name name = {0};
     int follows = 0;
 
     cli_read_switches(cli, ":f", (struct option[]){{"follow", no_argument, &follows, 1}, {0}});
-    int r = cli_read_id(cli, &log.id);
+    int r = cli_expect_arguments(cli, 1, 1, "a job id");
+    if (r == 0)
+        r = job_name_parse(cli->argv[optind], &name, &cli->err);
+    if (r == 0)
+        r = (follows ? job_name_await : job_name_resolve)(cli, name, &log.id);
+    if (r == -EAGAIN || r == -ECANCELED) {
+        log_line("%s", cli->err.message);
+        return 0;
+    }
     if (r == 0)
         r = check_job(cli, &log);
-    /* A start that is rolled back has its log made afresh, so only the rights are checked before a
-     * real one. */
-    if (r == 0 && (log.has_started || !log.path))
-        r = open_log(cli, &log);
     if (r == 0)
-        r = copy_new_output(cli, &log);
-    if (r == 0 && follows)
-        r = follow(cli, &log);
+        r = (log.is_array ? print_tasks : print_one)(cli, &log, follows);
     if (r == 0 && !log.has_started)
         log_line("job %" PRIu64 " has not started; it is %s", log.id, job_state_name(log.state));
     return r;
@@ -167,6 +228,7 @@ const struct command command_logs = {
     "logs",
     print_log,
     "Print a background job's output",
-    "Usage: allot logs [--follow] ID\n\n"
-    "  -f, --follow   Keep printing until the job ends, waiting for it to start if need be\n",
+    "Usage: allot logs [--follow] (ID | ARRAY.TASK)\n\n"
+    "  -f, --follow   Keep printing until the job ends, waiting for it to start if need be\n\n"
+    "For an array it prints each task's in turn, with headings on standard error.\n",
 };

@@ -1,11 +1,14 @@
 /* The commands that describe the machine and manage its devices. */
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "cli/cells.h"
 #include "cli/cli.h"
-#include "cli/table.h"
 #include "model/resource.h"
 
 #include <inttypes.h>
+
+#define READING_COLUMNS 4
 
 static void add_users(json_t *device)
 {
@@ -16,6 +19,9 @@ static void add_users(json_t *device)
         json_array_append_new(users,
                               json_bytes(user_name((uint64_t)json_integer_value(json_array_get(uids, i)))));
     json_object_set_new(device, "users", users);
+    for (const char *const *key = (const char *[]){"outsiders", "bookings", NULL}; *key; key++)
+        for (size_t i = 0; i < json_array_size(json_object_get(device, *key)); i++)
+            job_add_user(json_array_get(json_object_get(device, *key), i));
 }
 
 static void add_detail(struct buffer *details, const char *label, const json_t *bytes)
@@ -66,24 +72,74 @@ static void add_readings(struct table *table, const json_t *device)
     }
 }
 
-static void add_row(struct table *table, const json_t *device, bool with_readings)
-{
-    const json_t *job = json_array_get(json_object_get(device, "jobs"), 0);
+/* A device has a row for each of its holders, outsiders and bookings, and only the first describes it. */
+struct device_rows {
+    struct table *table;
+    const json_t *device;
+    bool with_readings;
+    size_t count;
+};
 
-    table_add_bytes(table, json_object_get(device, "name"));
-    if (json_object_get(device, "pool"))
+/* `note` may be NULL. */
+static void add_row(struct device_rows *rows, const char *state, const char *job, const json_t *user,
+                    const char *note)
+{
+    struct table *table = rows->table;
+    const json_t *device = rows->device;
+    bool is_first = rows->count++ == 0;
+
+    if (is_first)
+        table_add_bytes(table, json_object_get(device, "name"));
+    else
+        table_add(table, "%s", "");
+    if (is_first && json_object_get(device, "pool"))
         table_add(table, "%s (pool %s)", json_text_at(device, "resource"), json_text_at(device, "pool"));
     else
-        table_add_bytes(table, json_object_get(device, "resource"));
-    table_add_bytes(table, json_object_get(device, "state"));
-    if (job)
-        table_add(table, "%lld", json_integer_value(job));
-    else
-        table_add(table, "-");
-    table_add_bytes(table, json_array_get(json_object_get(device, "users"), 0));
-    if (with_readings)
+        table_add(table, "%s", is_first ? json_text_at(device, "resource") : "");
+    table_add(table, "%s", is_first ? json_text_at(device, "state") : state);
+    table_add(table, "%s", job);
+    table_add_bytes(table, user);
+    if (rows->with_readings && is_first)
         add_readings(table, device);
-    add_details(table, device);
+    for (int i = 0; rows->with_readings && !is_first && i < READING_COLUMNS; i++)
+        table_add(table, "%s", "");
+    if (note || !is_first)
+        table_add(table, "%s", note ?: "");
+    else
+        add_details(table, device);
+}
+
+static void add_rows(struct table *table, const json_t *device, bool with_readings)
+{
+    struct device_rows rows = {table, device, with_readings};
+    json_t *item;
+    size_t i;
+
+    json_array_foreach(json_object_get(device, "jobs"), i, item) {
+        double share = json_number_value(json_array_get(json_object_get(device, "shares"), i));
+        auto_free char *job =
+            must_format(share > 0 && share < 1 ? "%lld (%g)" : "%lld", json_integer_value(item), share);
+
+        add_row(&rows, "", job, json_array_get(json_object_get(device, "users"), i), NULL);
+    }
+    json_array_foreach(json_object_get(device, "outsiders"), i, item) {
+        auto_free char *name = json_dup_bytes(json_object_get(item, "name"));
+        auto_free char *note =
+            must_format("%s (pid %" PRIu64 "), outside allot", name ?: "", json_number_at(item, "pid"));
+
+        add_row(&rows, "", "-", json_object_get(item, "user"), note);
+    }
+    if (rows.count == 0)
+        add_row(&rows, "", "-", NULL, NULL);
+    json_array_foreach(json_object_get(device, "bookings"), i, item) {
+        uint64_t starts_usec = json_number_at(item, "starts_usec");
+        auto_free char *job = must_format("%" PRIu64, json_number_at(item, "job"));
+        auto_free char *note =
+            must_format("from %s for %s", format_date(starts_usec).text,
+                        format_duration(json_number_at(item, "ends_usec") - starts_usec).text);
+
+        add_row(&rows, "booked", job, json_object_get(item, "user"), note);
+    }
 }
 
 static int list_devices(struct cli *cli)
@@ -110,7 +166,7 @@ static int list_devices(struct cli *cli)
                                          ">TEMP", ">POWER", "~DETAILS", NULL}
                       : (const char *[]){"DEVICE", "RESOURCE", "STATE", ">JOB", "USER", "~DETAILS", NULL});
     for (size_t i = 0; i < json_array_size(devices); i++)
-        add_row(&table, json_array_get(devices, i), with_readings);
+        add_rows(&table, json_array_get(devices, i), with_readings);
     table_print(&table);
     fflush(stdout);
     if (json_array_size(devices) == 0)
@@ -125,10 +181,11 @@ const struct command command_devices = {
     list_devices,
     "List the devices, and who holds each",
     "Usage: allot devices [--json]\n\n"
-    "A device is free, programming, busy, releasing (between two jobs), draining, drained, offline, or "
-    "fenced\n"
-    "(it failed, and waits for 'allot resume'). Readings are from its last health check. --json adds its\n"
-    "attributes and processes.\n",
+    "A device is free, programming, busy, releasing (between two jobs), occupied (in use outside allot),\n"
+    "draining, drained, offline, or fenced (it failed, and waits for 'allot resume'). It has a row for each\n"
+    "holder, with its part if it shares, and for each outsider and booking. Readings are from its last "
+    "health\n"
+    "check. --json adds its attributes and processes.\n",
 };
 
 static int set_drain(struct cli *cli, const char *method, const char *reason)
@@ -209,7 +266,7 @@ static int describe_machine(struct cli *cli)
             table_add(&table, "%s (pool %s)", name, json_text_at(item, "pool"));
         else
             table_add(&table, "%s", name);
-        table_add(&table, "%s of %s in use", format_amount(name, json_number_at(item, "used")).text,
+        table_add(&table, "%s of %s in use", format_used(name, json_object_get(item, "used")).text,
                   format_amount(name, json_number_at(item, "total")).text);
     }
     json_array_foreach(json_object_get(reply, "plugins"), i, item) {

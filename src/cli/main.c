@@ -21,6 +21,8 @@ static const struct command *const commands[] = {
     &command_wait,
     &command_cancel,
     &command_update,
+    &command_retry,
+    &command_hold,
     &command_exec,
     &command_attach,
     &command_ps,

@@ -1,8 +1,8 @@
 /* The commands that show the queues and reload them. */
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "cli/cells.h"
 #include "cli/cli.h"
-#include "cli/table.h"
 #include "model/resource.h"
 
 #include <inttypes.h>
@@ -18,7 +18,7 @@ enum cell {
 };
 
 /* The whole bar is the machine. Anything in use gets at least one cell. */
-static void add_bar(struct table *table, uint64_t used, uint64_t guarantee, uint64_t maximum, uint64_t total)
+static void add_bar(struct table *table, double used, uint64_t guarantee, uint64_t maximum, uint64_t total)
 {
     static const char *const plain[] = {"#", "+", "-", "."}, *const drawn[] = {"█", "▓", "░", "·"};
     const char *const *glyphs = strcmp(nl_langinfo(CODESET), "UTF-8") == 0 ? drawn : plain;
@@ -27,7 +27,7 @@ static void add_bar(struct table *table, uint64_t used, uint64_t guarantee, uint
     for (uint64_t i = 0; i < BAR_CELLS; i++) {
         uint64_t amount = i * total / BAR_CELLS;
 
-        if (amount < used)
+        if ((double)(i * total) < used * BAR_CELLS)
             buffer_printf(&bar, "%s", glyphs[amount < guarantee ? CELL_USED : CELL_BORROWED]);
         else if (amount < maximum)
             buffer_printf(&bar, "%s", glyphs[amount < guarantee ? CELL_OWNED : CELL_BORROWABLE]);
@@ -40,6 +40,11 @@ static uint64_t amount_in(const json_t *queue, const char *field, const char *re
     return json_number_at(json_object_get(queue, field), resource);
 }
 
+static double used_in(const json_t *queue, const char *resource)
+{
+    return json_number_value(json_object_get(json_object_get(queue, "used"), resource));
+}
+
 /* Devices always; vcores and memory only where they matter to this queue, unless there is nothing else. */
 static bool is_worth_a_row(const json_t *queue, const json_t *root, const char *resource)
 {
@@ -48,7 +53,7 @@ static bool is_worth_a_row(const json_t *queue, const json_t *root, const char *
     bool is_basic = strcmp(resource, RESOURCE_VCORES) == 0 || strcmp(resource, RESOURCE_MEMORY) == 0;
 
     return !is_basic || json_object_size(json_object_get(root, "maximum")) <= 2 ||
-           amount_in(queue, "used", resource) > 0 || (guarantee > 0 && guarantee < total) ||
+           used_in(queue, resource) > 0 || (guarantee > 0 && guarantee < total) ||
            amount_in(queue, "maximum", resource) < total;
 }
 
@@ -85,8 +90,10 @@ static void add_rows(struct table *table, const json_t *queue, const json_t *roo
 
         table_add(table, "%s", resource);
         for (size_t i = 0; i < ELEMENTS(fields); i++)
-            table_add(table, "%s", format_amount(resource, amount_in(queue, fields[i], resource)).text);
-        add_bar(table, amount_in(queue, "used", resource), amount_in(queue, "guarantee", resource),
+            table_add(
+                table, "%s",
+                format_used(resource, json_object_get(json_object_get(queue, fields[i]), resource)).text);
+        add_bar(table, used_in(queue, resource), amount_in(queue, "guarantee", resource),
                 amount_in(queue, "maximum", resource), (uint64_t)json_integer_value(total));
     }
 }

@@ -215,7 +215,7 @@ static int run_job(struct cli *cli)
 {
     auto_request_flags struct request_flags flags = {0};
 
-    int r = request_flags_read(cli, true, &flags);
+    int r = request_flags_read(cli, REQUEST_COMMAND, &flags);
     if (r == 0 && flags.request.output)
         r = error_say(&cli->err, EINVAL,
                       "--output is for submit; with run, redirect as you would any command");

@@ -32,19 +32,46 @@ static json_t *array_from_list(const char *list, const char *separators)
     return take_pointer(&array);
 }
 
+struct needs {
+    struct amounts amounts;
+    double share;
+};
+
+static int add_need(const char *name, const char *amount, void *userdata, struct allot_error *err)
+{
+    struct needs *needs = userdata;
+    char canonical[RESOURCE_NAME_MAX];
+    double gpus;
+
+    if (!strchr(amount, '.') || resource_canonical_name(name, canonical, err) < 0 ||
+        strcmp(canonical, RESOURCE_GPU) != 0 || !parse_decimal(amount, &gpus) || gpus > (double)AMOUNT_MAX)
+        return amounts_add_text(&needs->amounts, name, amount, err);
+    if (gpus > 0 && gpus < 1) {
+        needs->share = gpus;
+        gpus = 1;
+    }
+    if (gpus != (double)(uint64_t)gpus)
+        return error_say(err, EINVAL, "%s GPUs: ask for a whole number, or for a part of one", amount);
+    return amounts_add(&needs->amounts, name, (uint64_t)gpus, err);
+}
+
 int convert_needs(const char *resources, const char *devices, json_t *object, struct allot_error *err)
 {
-    struct amounts amounts;
+    struct needs needs;
+    const struct amounts *amounts = &needs.amounts;
     int failed = 0;
 
-    amounts.count = 0;
-    int r = resources ? amounts_parse(&amounts, resources, err) : 0;
+    needs.amounts.count = 0;
+    needs.share = 0;
+    int r = resources ? resource_list_visit(resources, add_need, &needs, err) : 0;
     if (r < 0)
         return r;
 
-    if (amounts.count > 0)
+    if (needs.share > 0)
+        failed |= json_object_set_new(object, "share", json_real(needs.share));
+    if (amounts->count > 0)
         failed |= json_object_set_new(object, "resources", json_object());
-    for (const struct named_amount *item = amounts.items; item < amounts.items + amounts.count; item++)
+    for (const struct named_amount *item = amounts->items; item < amounts->items + amounts->count; item++)
         failed |= json_object_set_new(json_object_get(object, "resources"), item->name,
                                       json_integer((json_int_t)item->amount));
     if (devices)
@@ -71,7 +98,9 @@ static int convert_command(const struct allot_request *request, json_t *paramete
     json_t *command = json_pack("{s:o, s:o, s:o, s:o*}", "argv", array_from_vector(request->argv),
                                 "environment", array_from_vector(envp), "directory", json_bytes(directory),
                                 "output", json_bytes(request->output));
-    return json_object_set_new(parameters, "command", command) < 0
+    return json_object_set_new(parameters, "command", command) < 0 ||
+                   (request->lines &&
+                    json_object_set_new(command, "lines", array_from_vector(request->lines)) < 0)
                ? error_set(err, ENOMEM, "cannot make the request")
                : 0;
 }
@@ -95,6 +124,34 @@ static int convert_device_wishes(const struct allot_request *request, json_t *ob
                   json_object_set_new(object, "bitstream", json_bytes(path)) < 0;
     }
     return failed ? error_set(err, ENOMEM, "cannot make the request") : 0;
+}
+
+static int set_ids(json_t *object, const char *key, const uint64_t *ids)
+{
+    int failed = ids ? json_object_set_new(object, key, json_array()) : 0;
+
+    for (; ids && *ids; ids++)
+        failed |= json_array_append_new(json_object_get(object, key), json_integer((json_int_t)*ids));
+    return failed;
+}
+
+static int set_number(json_t *object, const char *key, uint64_t value)
+{
+    return value ? json_object_set_new(object, key, json_integer((json_int_t)value)) : 0;
+}
+
+static int convert_plan(const struct allot_request *request, json_t *object, struct allot_error *err)
+{
+    if (set_ids(object, "after", request->after) ||
+        set_ids(object, "after_failure", request->after_failure) ||
+        set_ids(object, "after_any", request->after_any) ||
+        set_number(object, "gpu_memory", request->gpu_memory_mib) ||
+        set_number(object, "retries", request->retries) ||
+        set_number(object, "starts_usec", request->starts_usec) ||
+        (request->array && json_object_set_new(object, "array", json_bytes(request->array))) ||
+        (request->terminal && json_object_set_new(object, "terminal", json_true())))
+        return error_set(err, ENOMEM, "cannot make the request");
+    return 0;
 }
 
 int convert_request(const struct allot_request *as_built, enum job_kind kind, json_t **ret_parameters,
@@ -123,7 +180,9 @@ int convert_request(const struct allot_request *as_built, enum job_kind kind, js
     int r = convert_needs(request->resources, request->devices, json_object_get(parameters, "request"), err);
     if (r == 0)
         r = convert_device_wishes(request, json_object_get(parameters, "request"), err);
-    if (r == 0 && kind != JOB_LEASE)
+    if (r == 0)
+        r = convert_plan(request, json_object_get(parameters, "request"), err);
+    if (r == 0 && kind != JOB_LEASE && kind != JOB_HOLD)
         r = convert_command(request, parameters, err);
     if (r == 0)
         *ret_parameters = take_pointer(&parameters);

@@ -5,10 +5,10 @@
 #include "model/state.h"
 #include "protocol/json.h"
 
-/* Sets "resources" and "devices" in `object`, each only if it is given. */
+/* Sets "resources", "share" and "devices" in `object`, each only if it is given. */
 int convert_needs(const char *resources, const char *devices, json_t *object, struct allot_error *err);
 
-/* The parameters of Submit, Run or Acquire, with a fresh token. */
+/* The parameters of Submit, Run, Acquire or Hold, with a fresh token. */
 int convert_request(const struct allot_request *request, enum job_kind kind, json_t **ret_parameters,
                     struct allot_error *err);
 

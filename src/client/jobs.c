@@ -1,4 +1,5 @@
 /* The public calls that have a single reply. */
+#include "base/cleanup.h"
 #include "client/client.h"
 #include "client/convert.h"
 
@@ -10,15 +11,41 @@ static int call_with_request(struct allot_client *client, const struct allot_req
     if (r < 0)
         return r;
     return kind == JOB_LEASE ? client_call(client, "Acquire", parameters, CALL_LASTING, ret_reply, err)
-                             : client_call(client, "Submit", parameters, CALL_BRIEF, ret_reply, err);
+                             : client_call(client, kind == JOB_HOLD ? "Hold" : "Submit", parameters,
+                                           CALL_BRIEF, ret_reply, err);
+}
+
+static int queue_job(struct allot_client *client, const struct allot_request *request, enum job_kind kind,
+                     uint64_t *ret_id, struct allot_error *err)
+{
+    auto_json json_t *reply = NULL;
+    int r = call_with_request(client, request, kind, &reply, err);
+
+    if (r == 0)
+        *ret_id = json_number_at(reply, "id");
+    return r;
 }
 
 int allot_submit(struct allot_client *client, const struct allot_request *request, uint64_t *ret_id,
                  struct allot_error *err)
 {
-    auto_json json_t *reply = NULL;
-    int r = call_with_request(client, request, JOB_BATCH, &reply, err);
+    return queue_job(client, request, JOB_BATCH, ret_id, err);
+}
 
+int allot_hold(struct allot_client *client, const struct allot_request *request, uint64_t *ret_id,
+               struct allot_error *err)
+{
+    return queue_job(client, request, JOB_HOLD, ret_id, err);
+}
+
+int allot_retry(struct allot_client *client, uint64_t id, int failed_only, uint64_t *ret_id,
+                struct allot_error *err)
+{
+    auto_json json_t *reply = NULL;
+
+    free(take_pointer(&client->notice));
+    int r = client_call(client, "Retry", json_pack("{s:I, s:b}", "id", (json_int_t)id, "failed", failed_only),
+                        CALL_BRIEF, &reply, err);
     if (r == 0)
         *ret_id = json_number_at(reply, "id");
     return r;

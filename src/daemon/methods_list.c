@@ -5,8 +5,10 @@
 #include "daemon/lifecycle.h"
 #include "daemon/methods.h"
 #include "daemon/views.h"
+#include "model/tasks.h"
 #include "sched/admission.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
 
 #define JOBS_PER_PAGE 500
@@ -52,6 +54,53 @@ static struct job_query plan_query(const struct page *page, uint64_t after, bool
     return query;
 }
 
+static int check_task(struct daemon *daemon, const struct job_filter *filter, struct allot_error *err)
+{
+    auto_command struct job_command command = {0};
+
+    int r = store_load_tasks(daemon->store, filter->array_id, &command, err);
+    if (r == -ENOENT)
+        return error_say(err, ENOENT, "job %" PRIu64 " is not an array", filter->array_id);
+    if (r == 0 && !tasks_contain(&command.task_ranges, filter->task_id))
+        return error_say(err, ENOENT, "array %" PRIu64 " has no task %" PRIu64, filter->array_id,
+                         filter->task_id);
+    return r;
+}
+
+static int keep_task_id(struct job *job, const struct buffer *argv, void *userdata, struct allot_error *err)
+{
+    *(uint64_t *)userdata = job->task_id;
+    return 1;
+}
+
+/* Tasks' ids ascend with their jobs', so one among millions is found by halving. */
+static int narrow_to_task(struct daemon *daemon, struct job_filter *filter, struct allot_error *err)
+{
+    uint64_t before = 0, at_most = daemon->last_job_id + 1;
+    int r = check_task(daemon, filter, err);
+
+    while (r >= 0 && before + 1 < at_most) {
+        uint64_t middle = before + (at_most - before) / 2, next_task = UNSET;
+
+        r = store_visit_jobs(daemon->store, &daemon->machine,
+                             (struct job_query){SELECT_TASKS, middle, .array_id = filter->array_id},
+                             keep_task_id, &next_task, err);
+        *(next_task <= filter->task_id ? &before : &at_most) = middle;
+    }
+    filter->first_id = MAX(filter->first_id, at_most);
+    filter->last_id = MIN(filter->last_id, at_most);
+    return MIN(r, 0);
+}
+
+/* Whether only jobs that have not ended can match, so that the history need not be read. */
+static bool wants_only_active(const struct job_filter *filter)
+{
+    STRINGS_FOREACH(state, &filter->states)
+        if (job_state_is_final((enum allot_state)job_state_from_name(state)))
+            return false;
+    return filter->states.size > 0;
+}
+
 int method_list_jobs(struct connection *connection, json_t *parameters, struct allot_error *err)
 {
     struct daemon *daemon = connection->daemon;
@@ -72,6 +121,9 @@ int method_list_jobs(struct connection *connection, json_t *parameters, struct a
     page.limit = MAX(MIN(page.limit, JOBS_PER_PAGE), 1);
     if (r == 0)
         r = job_filter_read(filter, &page.filter, err);
+    if (r == 0 && page.filter.array_id != UNSET && page.filter.task_id != UNSET)
+        r = narrow_to_task(daemon, &page.filter, err);
+    page.listing.with_ended &= !wants_only_active(&page.filter);
     if (r == 0)
         r = store_visit_jobs(daemon->store, &daemon->machine, plan_query(&page, after, newest_first),
                              add_to_page, &page, err);

@@ -22,6 +22,14 @@ uint64_t tasks_count(const struct buffer *ranges)
     return count;
 }
 
+bool tasks_contain(const struct buffer *ranges, uint64_t id)
+{
+    VECTOR_FOREACH(const struct task_range, range, ranges)
+        if (id >= range->first && id <= range->last && (id - range->first) % range->step == 0)
+            return true;
+    return false;
+}
+
 static int parse_range(char *text, struct buffer *ranges, struct allot_error *err)
 {
     char *last = strsep(&text, ":"), *first = strsep(&last, "-");

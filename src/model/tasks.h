@@ -8,6 +8,7 @@
 /* "1-1000", "0-90:10,95" or "1-1000%8". The part after '%' may stand alone, and then gives no ranges. */
 int tasks_parse(const char *text, struct buffer *ranges, uint64_t *ret_most_at_once, struct allot_error *err);
 uint64_t tasks_count(const struct buffer *ranges);
+bool tasks_contain(const struct buffer *ranges, uint64_t id);
 /* Adds an id that is above all the others. */
 void tasks_append(struct buffer *ranges, uint64_t id);
 
