@@ -36,6 +36,14 @@ _TARGETS = (
     _against(TaskSpooler.name, "Blocking job", Row.BLOCKING, 1.7),
     _against(Slurm.name, "Blocking job", Row.BLOCKING, 1 / 20),
     _against(TaskSpooler.name, "Jobs per second", Row.BURST, 0.7, at_least=True),
+    Target(
+        "An array's tasks per second / task-spooler's jobs",
+        Row.ARRAY_RATE,
+        (Row.BURST, TaskSpooler.name),
+        1,
+        at_least=True,
+    ),
+    Target(Row.ARRAY_LARGE.value, Row.ARRAY_LARGE, None, 10),
     _against(TaskSpooler.name, "Hand-over between instant jobs", Row.HANDOVER, 1.2),
     _against(TaskSpooler.name, "Hand-over between 10 ms jobs", Row.HANDOVER_AFTER_WORK, 1.2),
     # Two equal costs would miss a bound of exactly 1 in half of all runs.

@@ -15,6 +15,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from figures import Figures
+from measures.arrays import arrays
 from measures.backlog import backlog
 from measures.bitstreams import bitstreams, lockstep
 from measures.choosing import choosing
@@ -38,7 +39,7 @@ from timing import build_programs
 
 SYSTEMS: dict[str, type[System]] = {Allot.name: Allot, TaskSpooler.name: TaskSpooler, Slurm.name: Slurm}
 SYSTEM_MEASURES = {measure.__name__: measure for measure in (blocking, burst, handover, backlog, library)}
-ROOT_MEASURES = (floor, health, listing, grants, bitstreams, lockstep, yarn, assigning, executor)
+ROOT_MEASURES = (arrays, floor, health, listing, grants, bitstreams, lockstep, yarn, assigning, executor)
 LONE_MEASURES = {
     measure.__name__: measure for measure in (philly, choosing, placement, programmings, *ROOT_MEASURES)
 }

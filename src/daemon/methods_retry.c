@@ -83,13 +83,26 @@ static int check_original(const struct connection *connection, const struct job 
     return 0;
 }
 
+/* The job that repeats it, or 0. A task that did not succeed is part of any repeat of its array. */
+static int find_repeat(struct daemon *daemon, const struct job *job, uint64_t *ret_id,
+                       struct allot_error *err)
+{
+    auto_job struct job array = {0};
+    int r = job->array_id && job->state != ALLOT_DONE && !job->retried_as
+                ? store_load_job(daemon->store, &daemon->machine, job->array_id, &array, err)
+                : 0;
+
+    *ret_id = job->retried_as ?: array.retried_as;
+    return r;
+}
+
 int method_retry(struct connection *connection, json_t *parameters, struct allot_error *err)
 {
     struct daemon *daemon = connection->daemon;
     auto_submission struct submission submission = {0};
     auto_job struct job original = {0};
     bool failed_only = false;
-    uint64_t id = 0;
+    uint64_t id = 0, repeat_id = 0;
 
     int r = parameters_read(parameters,
                             (struct parameter[]){{"id", PARAMETER_NUMBER, &id, true},
@@ -100,14 +113,16 @@ int method_retry(struct connection *connection, json_t *parameters, struct allot
         r = store_load_job(daemon->store, &daemon->machine, id, &original, err);
     if (r == 0)
         r = check_original(connection, &original, failed_only, err);
+    if (r == 0)
+        r = find_repeat(daemon, &original, &repeat_id, err);
     if (r < 0)
         return r;
 
     /* So that a call which is repeated because its reply was lost makes no second job. */
-    if (original.retried_as) {
-        connection->notice = must_format("job %" PRIu64 " has already been run again, as job %" PRIu64, id,
-                                         original.retried_as);
-        callers_follow(connection, ROLE_SUBMIT, original.retried_as);
+    if (repeat_id) {
+        connection->notice =
+            must_format("job %" PRIu64 " has already been run again, as job %" PRIu64, id, repeat_id);
+        callers_follow(connection, ROLE_SUBMIT, repeat_id);
         return 0;
     }
     for (const struct live_job *live = daemon->unsaved; live; live = live->next_unsaved)

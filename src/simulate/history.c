@@ -5,18 +5,24 @@
 #include "base/clock.h"
 
 #include <inttypes.h>
+#include <math.h>
 
-static int read_request(struct machine *machine, json_t *resources, struct request *request,
+static int read_request(struct machine *machine, const json_t *job, struct request *request,
                         struct allot_error *err)
 {
+    double share = json_number_value(json_object_get(job, "share"));
     const char *name;
     json_t *amount;
 
-    json_object_foreach(resources, name, amount) {
+    json_object_foreach(json_object_get(job, "resources"), name, amount) {
         int resource = machine_ensure_resource(machine, name);
         if (resource < 0)
             return error_say(err, resource, "more resources than the limit of %d", RESOURCES_MAX);
-        request_set_amount(request, (size_t)resource, (uint64_t)json_integer_value(amount));
+
+        uint64_t unit = machine->resources[resource].unit;
+        request_set_amount(request, (size_t)resource,
+                           share > 0 && unit > 1 ? (uint64_t)lround(share * (double)unit)
+                                                 : (uint64_t)json_integer_value(amount) * unit);
     }
     return 0;
 }
@@ -29,7 +35,8 @@ static int add_job(struct workload *workload, const json_t *job, uint64_t now_us
 
     auto_free char *user = must_format("%" PRIu64, json_number_at(job, "uid"));
     struct arrival arrival = {
-        .submitted_usec = json_number_at(job, "submitted_usec"),
+        /* A booking asked for nothing before its time. */
+        .submitted_usec = json_number_at(job, "starts_usec") ?: json_number_at(job, "submitted_usec"),
         .duration_usec =
             usec_between(json_number_at(job, "started_usec"), json_number_at(job, "ended_usec") ?: now_usec),
         .time_limit_usec = json_number_at(job, "time_limit_usec"),
@@ -37,7 +44,7 @@ static int add_job(struct workload *workload, const json_t *job, uint64_t now_us
         .no_borrow = json_is_true(json_object_get(job, "no_borrow")),
     };
 
-    int r = read_request(&workload->machine, json_object_get(job, "resources"), &arrival.request, err);
+    int r = read_request(&workload->machine, job, &arrival.request, err);
     if (r == 0)
         r = workload_add(workload, &arrival, user, json_text_at(job, "queue"), err);
     request_done(&arrival.request);
@@ -49,10 +56,16 @@ int history_add_jobs(struct workload *workload, const json_t *jobs, uint64_t now
 {
     int r = 0;
 
-    for (size_t i = 0; r == 0 && i < json_array_size(jobs); i++)
-        if (json_number_at(json_array_get(jobs, i), "started_usec"))
-            r = add_job(workload, json_array_get(jobs, i), now_usec, err);
+    for (size_t i = 0; r == 0 && i < json_array_size(jobs); i++) {
+        const json_t *job = json_array_get(jobs, i), *tasks = json_object_get(job, "tasks");
+
+        /* An array's tasks that started are listed as jobs of their own. */
+        if (tasks)
+            workload->n_skipped += json_number_at(tasks, "waiting");
+        else if (json_number_at(job, "started_usec"))
+            r = add_job(workload, job, now_usec, err);
         else
             workload->n_skipped++;
+    }
     return r;
 }

@@ -79,6 +79,42 @@ static void check_contention(struct allot_client *client)
     allot_job_free(job);
 }
 
+static void check_sweep(struct allot_client *client)
+{
+    struct allot_request request = ALLOT_REQUEST_INIT;
+    uint64_t array, follower, repeat, again;
+
+    request.resources = "gpu=0.5";
+    request.argv = (char *[]){"/bin/sh", "-c", NULL};
+    request.lines = (char *[]){"[ $ALLOT_GPU_SHARE$ALLOT_ATTEMPTS = 0.51 ]", "false", "true", NULL};
+    request.array = "1,3%1";
+    request.retries = 1;
+    assert(allot_submit(client, &request, &array, &err) == 0);
+    check_end(client, array, ALLOT_DONE, 0);
+
+    request.array = NULL;
+    request.after_failure = (uint64_t[]){array, 0};
+    assert(allot_submit(client, &request, &follower, &err) == 0);
+    check_end(client, follower, ALLOT_CANCELLED, 1);
+    assert(allot_retry(client, array, 1, &repeat, &err) == -EINVAL);
+    assert(allot_retry(client, follower, 1, &repeat, &err) == 0);
+    check_end(client, repeat, ALLOT_FAILED, 1);
+    assert(allot_retry(client, follower, 1, &again, &err) == 0 && again == repeat);
+}
+
+static void check_hold(struct allot_client *client)
+{
+    struct allot_request request = ALLOT_REQUEST_INIT;
+    uint64_t id;
+
+    request.resources = "gpu=1";
+    request.time_limit_usec = 1000;
+    assert(allot_hold(client, &request, &id, &err) == 0);
+    check_end(client, id, ALLOT_DONE, 0);
+    request.starts_usec = 1;
+    assert(allot_hold(client, &request, &id, &err) == -EINVAL && strstr(err.message, "has passed"));
+}
+
 int main(void)
 {
     struct allot_client *client;
@@ -87,6 +123,8 @@ int main(void)
     check_submission(client);
     check_refusals(client);
     check_contention(client);
+    check_sweep(client);
+    check_hold(client);
     allot_disconnect(client);
     return 0;
 }

@@ -354,7 +354,7 @@ def test_each_command_has_help_that_needs_no_daemon(bare, command):
         ("ps --json -xa", "unknown flag '-x'"),
         ("run -g two true", "--gpus: 'two' is not a whole number"),
         ("run -g -1 true", "--gpus: '-1'"),
-        ("run -g 0.5 true", "--gpus: '0.5'"),
+        ("run -g 0,5 true", "--gpus: '0,5'"),
         ("run -g 99999999999999999999 true", "too large"),
         ("run -m 8Qi true", "--memory: '8Qi' is not an amount of memory"),
         ("run -t 2x true", "--time: '2x' is not a duration"),
