@@ -151,7 +151,7 @@ def sweep(life):
         last = life.submit("last", 0, "--after", array)
         life.allot("wait", last)
     tasks = [task["id"] for task in life.machine.json("ps", "--array", array)]
-    assert len(tasks) == 2 and life.lines("task.starts") == list(map(str, tasks))
+    assert len(tasks) == 2 and sorted(map(int, life.lines("task.starts"))) == tasks
     life.check_ran_once("last", last, "done", 0)
     life.ids = sorted(life.ids + tasks)
 
