@@ -2,8 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "daemon/bitstreams.h"
 #include "daemon/health.h"
+#include "daemon/jobs.h"
+#include "daemon/lifecycle.h"
 #include "model/condition.h"
 
 #define REFUSALS_MAX 3
@@ -68,15 +71,17 @@ void blame_cards(struct live_job *live)
     }
 }
 
-/* A card that is out of service does not count, or a bad bitstream could wait for it for ever. */
-static bool has_other_cards(const struct live_job *live)
+/* A card that is out of service counts only for a bitstream that is known to load, or a bad one could wait
+ * for ever. */
+static bool has_other_cards(const struct live_job *live, bool is_proven)
 {
     const struct machine *machine = &live->daemon->machine;
     const struct request *request = &live->job.request;
     uint64_t usable[RESOURCES_MAX] = {0};
 
     MACHINE_FOREACH_DEVICE(device, machine) {
-        bool is_usable = device_in_service(device) && request_accepts(machine, request, device);
+        bool is_usable =
+            (is_proven || device_in_service(device)) && request_accepts(machine, request, device);
 
         if (!is_usable && strings_contain(&request->pins, device->id))
             return false;
@@ -104,7 +109,7 @@ bool blame_bitstream(struct live_job *live, struct buffer *problem)
     PAIRS_FOREACH(id, message, &live->refusals) {
         const struct device *card = machine_device(machine, id);
 
-        if (card)
+        if (card && !card->is_fenced)
             condition_add(machine, card->resource, "id", "!=", id, request);
         buffer_printf(&names, "%s%s", n_refusals++ ? ", " : "", card ? card->name : id);
         last_message = message;
@@ -115,8 +120,22 @@ bool blame_bitstream(struct live_job *live, struct buffer *problem)
         is_loaded_somewhere |= bitstream_is_same(&device->bitstream, &request->bitstream);
 
     /* Once it is doubted, the rest of a sweep with the same bitstream tries one card for each job. */
-    bool may_retry =
-        has_other_cards(live) && (is_loaded_somewhere || (n_refusals < REFUSALS_MAX && !use->is_doubted));
+    bool may_retry = has_other_cards(live, is_loaded_somewhere) &&
+                     (is_loaded_somewhere || (n_refusals < REFUSALS_MAX && !use->is_doubted));
     use->is_doubted |= !may_retry && n_refusals >= REFUSALS_MAX;
     return may_retry;
+}
+
+void blame_forgive(struct daemon *daemon, const struct device *card)
+{
+    auto_request struct request avoiding = {0};
+
+    condition_add(&daemon->machine, card->resource, "id", "!=", card->id, &avoiding);
+    DAEMON_FOREACH_JOB(live, daemon)
+        if (live->phase == PHASE_QUEUED && pairs_find(&live->refusals, card->id)) {
+            scheduler_remove(daemon->scheduler, &live->ticket, date_usec());
+            strings_remove(&live->job.request.conditions, avoiding.conditions.data);
+            jobs_touch(live);
+            lifecycle_enqueue(live);
+        }
 }

@@ -15,3 +15,6 @@ void blame_cards(struct live_job *live);
 /* After a refusal. Appends the tools' messages, and returns whether the job should try other cards, in which
  * case its request now leaves these out. */
 bool blame_bitstream(struct live_job *live, struct buffer *problem);
+
+/* Lets the waiting jobs that it refused try it again. */
+void blame_forgive(struct daemon *daemon, const struct device *card);

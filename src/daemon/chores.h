@@ -14,6 +14,9 @@ struct chore {
     chore_handler *handle;
     void *userdata;
     struct worker *worker;
+    char *cgroup; /* its path; NULL under advisory isolation */
+    sd_event_source *emptying;
+    char *problem; /* while what it started is being ended */
     uint64_t began_usec;
     char *progress; /* the tool's latest line, or NULL */
     struct chore *prev, *next;
@@ -26,6 +29,9 @@ void chores_clean(const struct live_job *live, const struct plugin *plugin, stru
 
 /* NULL if none is under way on it. */
 const struct chore *chores_find(const struct daemon *daemon, const struct device *device);
+/* Ends what the last daemon's chores left on cards that are not with a running job. Blocks until it has gone.
+ */
+void chores_sweep(const struct daemon *daemon);
 /* Kills them all, when the daemon stops. */
 void chores_abandon(struct daemon *daemon);
 

@@ -128,6 +128,7 @@ struct daemon {
     size_t n_plugins;
     sd_event_source *hotplug;
     struct chore *chores;
+    uint64_t n_chores_begun;
     struct bitstream_use *bitstreams; /* those of the live jobs */
     struct buffer numa_nodes;         /* of numa.c's own */
 

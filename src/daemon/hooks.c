@@ -29,6 +29,7 @@ struct hook_part {
     struct buffer ids;
     struct buffer exchangeable; /* those of them that were not asked for by name */
     size_t n_cleaning;
+    bool is_second_try;
 };
 
 static struct hook_run *begin_run(struct live_job *live, hook_handler *handle, void *userdata)
@@ -257,6 +258,13 @@ static void on_released(const json_t *reply, const char *problem, void *userdata
     struct daemon *daemon = live->daemon;
     bool cleans = part->plugin && part->plugin->entry->cleanup.size > 0 &&
                   (!live->left_no_trace || shares_of_job(&daemon->machine, &live->job)) && !daemon->stopping;
+
+    /* The host may have been lost to a health check, before it ever saw this call. */
+    if (problem && !reply && !part->is_second_try && !daemon->stopping) {
+        part->is_second_try = true;
+        call_plugin(part, "released", &part->ids, 0, on_released);
+        return;
+    }
 
     /* A shared device is cleaned after the last of its holders, whoever that has turned out to be. */
     ledger_begin_release(&daemon->machine, &part->ids);

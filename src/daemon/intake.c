@@ -89,9 +89,10 @@ static void on_copied(const json_t *reply, const char *problem, void *userdata)
     let_go(intake);
 }
 
-/* Of struct verdict. A plugin that has failed counts, so that a job can wait for its cards. */
-static void list_programmers(const struct daemon *daemon, const struct request *request,
-                             struct buffer *verdicts)
+/* Of struct verdict. A plugin that has failed counts, so that a job can wait for its cards; unless it has
+ * never loaded, and so might or might not take bitstreams. */
+static int list_programmers(const struct daemon *daemon, const struct request *request,
+                            struct buffer *verdicts, struct allot_error *err)
 {
     for (size_t i = 0; i < daemon->n_plugins; i++) {
         struct plugin *plugin = daemon->plugins[i];
@@ -100,9 +101,14 @@ static void list_programmers(const struct daemon *daemon, const struct request *
         MACHINE_FOREACH_DEVICE(device, &daemon->machine)
             has_cards = has_cards || (request_amount(request, device->resource) > 0 &&
                                       inventory_belongs_to(device, plugin));
+        if (has_cards && !plugin->registered && plugin->state != PLUGIN_RETIRED)
+            return error_say(err, EBUSY,
+                             "the job's bitstream cannot be checked while plugin %s is failing: %s",
+                             plugin->entry->key, plugin->problem);
         if (has_cards && plugin->has_program && plugin->state != PLUGIN_RETIRED)
             buffer_append(verdicts, &(struct verdict){.plugin = plugin}, sizeof(struct verdict));
     }
+    return 0;
 }
 
 static size_t count_copies(const struct connection *caller)
@@ -234,15 +240,15 @@ int intake_resolve(struct connection *connection, const char *path, const struct
     /* The variable may be exported for other jobs than this one. */
     int fpga = machine_find_resource(&daemon->machine, RESOURCE_FPGA);
     bool wants_fpga = fpga >= 0 && request_amount(&job->request, (size_t)fpga) > 0;
-    list_programmers(daemon, &job->request, &verdicts);
-    if (verdicts.size == 0 && !path)
-        return 0;
+    int r = list_programmers(daemon, &job->request, &verdicts, err);
+    if (r < 0 || (verdicts.size == 0 && !path))
+        return r;
     if (verdicts.size == 0)
         return error_say(err, ERANGE, "the job names a bitstream, but %s",
                          wants_fpga ? "no plugin here can program its cards"
                                     : "asks for no card; add -r fpga=1");
 
-    int r = admission_check_programmer(daemon->scheduler, &connection->peer.identity, job, err);
+    r = admission_check_programmer(daemon->scheduler, &connection->peer.identity, job, err);
     if (r < 0)
         return r;
     return begin(connection,

@@ -22,6 +22,7 @@
 #include "daemon/views.h"
 #include "ledger/ledger.h"
 #include "loop/events.h"
+#include "model/bitstream.h"
 #include "sched/explain.h"
 
 #include <inttypes.h>
@@ -31,6 +32,7 @@
 #define FAILED_STARTS_MAX 3
 #define RECONNECT_GRACE_USEC (5 * USEC_PER_SEC)
 #define SHORTAGE_PAUSE_USEC USEC_PER_SEC
+#define DISCOVERY_POLL_USEC (50 * USEC_PER_MSEC)
 
 static uint64_t wait_left_usec(const struct job *job)
 {
@@ -106,6 +108,16 @@ void lifecycle_settle_later(struct live_job *live)
     timer_set(live->daemon->event, &live->timer, SHORTAGE_PAUSE_USEC, on_settle_due, live);
 }
 
+/* After a change to the config, only discovery tells which entry a device is of, and so how to clean it up.
+ */
+static bool awaits_first_discovery(const struct live_job *live)
+{
+    STRINGS_FOREACH(id, &live->job.held)
+        if (!machine_device(&live->daemon->machine, id)->confirmed)
+            return inventory_is_discovering(live->daemon);
+    return false;
+}
+
 void lifecycle_settle(struct live_job *live)
 {
     struct daemon *daemon = live->daemon;
@@ -125,7 +137,9 @@ void lifecycle_settle(struct live_job *live)
     live->charged = false;
     daemon->should_schedule = true;
 
-    if (live->job.held.size > 0) {
+    if (live->job.held.size > 0 && awaits_first_discovery(live)) {
+        timer_set(daemon->event, &live->timer, DISCOVERY_POLL_USEC, on_settle_due, live);
+    } else if (live->job.held.size > 0) {
         hooks_release(live, &live->job.held);
     } else if (live->job.state == ALLOT_WAITING) {
         confine_remove(live);
@@ -250,6 +264,22 @@ static bool is_shortage(int error)
            error == -EAGAIN;
 }
 
+/* Preparing can take minutes, in which a device may have failed, or a card been reset. */
+static bool devices_are_still_ready(const struct live_job *live)
+{
+    const struct buffer *bitstream = &live->job.request.bitstream;
+
+    STRINGS_FOREACH(id, &live->job.held) {
+        const struct device *device = machine_device(&live->daemon->machine, id);
+
+        if (device->health == HEALTH_FAULTY || device->is_fenced ||
+            (bitstream->size > 0 && device->takes_bitstreams &&
+             !bitstream_is_same(bitstream, &device->bitstream)))
+            return false;
+    }
+    return true;
+}
+
 static void on_devices_prepared(struct live_job *live, const struct hook_result *result, void *userdata)
 {
     struct daemon *daemon = live->daemon;
@@ -260,7 +290,7 @@ static void on_devices_prepared(struct live_job *live, const struct hook_result 
         lifecycle_settle(live);
         return;
     }
-    if (result->problem) {
+    if (result->problem || !devices_are_still_ready(live)) {
         lifecycle_roll_back(live, result->problem);
         return;
     }

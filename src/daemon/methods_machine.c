@@ -1,6 +1,7 @@
 /* The machine and its devices. */
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "daemon/blame.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
 #include "daemon/health.h"
@@ -107,6 +108,8 @@ static int set_drain(struct connection *connection, json_t *parameters, bool dra
 
     bool was_fenced = device->is_fenced;
     health_set_drain(daemon, device, !drain ? NULL : reason && *reason ? reason : "by an admin");
+    if (!drain)
+        blame_forgive(daemon, device);
     struct plugin *plugin = inventory_plugin_of(daemon, device);
     if (!drain && plugin && (was_fenced || device->health != HEALTH_OK))
         plugin_probe(plugin);

@@ -1,5 +1,6 @@
 #include "daemon/recovery.h"
 
+#include "daemon/chores.h"
 #include "daemon/dependencies.h"
 #include "daemon/hooks.h"
 #include "daemon/inventory.h"
@@ -77,6 +78,7 @@ int recovery_run(struct daemon *daemon, struct allot_error *err)
     /* The ledger is whole before any job is touched. */
     queues_load_usage(daemon);
     shims_sweep(daemon);
+    chores_sweep(daemon);
     DAEMON_FOREACH_JOB(live, daemon) {
         if (live->job.state == ALLOT_RUNNING)
             release_ungiven(live);

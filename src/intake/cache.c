@@ -74,12 +74,11 @@ static uint64_t free_bytes(int fd)
                                                          : (uint64_t)disk.f_bavail * disk.f_frsize;
 }
 
-int cache_make_room(int cache_fd, uint64_t size, const json_t *in_use, struct allot_error *err)
+static int make_room(int cache_fd, uint64_t size, const json_t *in_use, struct allot_error *err)
 {
     auto_buffer struct buffer copies = {0};
     uint64_t unused_bytes = 0;
 
-    flock(cache_fd, LOCK_EX);
     list_unused(cache_fd, in_use, &copies);
     size_t n_unused = copies.size / sizeof(struct copy);
     if (n_unused > 0)
@@ -94,7 +93,6 @@ int cache_make_room(int cache_fd, uint64_t size, const json_t *in_use, struct al
         unused_bytes -= copy->size;
         n_unused--;
     }
-    flock(cache_fd, LOCK_UN);
 
     if (free_bytes(cache_fd) >= size + DISK_RESERVE_BYTES)
         return 0;
@@ -109,7 +107,15 @@ int cache_add(int cache_fd, const json_t *request, struct source_facts *facts, s
     if (fd < 0)
         return error_set(err, errno, "cannot keep a copy of the bitstream");
 
-    int r = source_read(request, fd, facts, err);
+    /* The room is taken under the lock, or several copies could each count on the same. */
+    flock(cache_fd, LOCK_EX);
+    int r = make_room(cache_fd, facts->size, json_object_get(request, "in_use"), err);
+    if (r == 0 && fallocate(fd, 0, 0, (off_t)facts->size) < 0 && errno != EOPNOTSUPP)
+        r = error_set(err, errno, "cannot keep a copy of the bitstream");
+    flock(cache_fd, LOCK_UN);
+
+    if (r == 0)
+        r = source_read(request, fd, facts, err);
     flock(cache_fd, LOCK_SH);
     if (r == 0 &&
         (fsync(fd) < 0 || renameat(cache_fd, incoming, cache_fd, facts->sha256) < 0 || fsync(cache_fd) < 0))

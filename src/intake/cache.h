@@ -10,9 +10,6 @@
 /* Sets the hash in `facts`, if the file that they describe has a copy. */
 bool cache_find(int cache_fd, struct source_facts *facts);
 
-/* Removes the least recently used of the copies that are not `in_use`, to keep within the budget and to leave
- * the disk with room to spare after `size` more. */
-int cache_make_room(int cache_fd, uint64_t size, const json_t *in_use, struct allot_error *err);
-
-/* Copies the file in, durably. */
+/* Copies the file in, durably. It first removes the least recently used of the copies that are not in use, to
+ * keep within the budget and to leave the disk with room to spare. */
 int cache_add(int cache_fd, const json_t *request, struct source_facts *facts, struct allot_error *err);

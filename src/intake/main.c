@@ -23,11 +23,7 @@ static int take_in(const json_t *request, struct source_facts *facts, struct all
     auto_close int cache_fd = r < 0 ? -1 : open(cache, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (cache_fd < 0)
         return error_set(err, r < 0 ? r : errno, "cannot create %s", cache);
-    if (cache_find(cache_fd, facts))
-        return 0;
-
-    r = cache_make_room(cache_fd, facts->size, json_object_get(request, "in_use"), err);
-    return r < 0 ? r : cache_add(cache_fd, request, facts, err);
+    return cache_find(cache_fd, facts) ? 0 : cache_add(cache_fd, request, facts, err);
 }
 
 int main(void)

@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <linux/capability.h>
+#include <linux/openat2.h>
 #include <openssl/evp.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -98,9 +99,8 @@ static int identify(int fd, const char *path, struct source_facts *facts, struct
     struct stat status;
     if (fstat(fd, &status) < 0)
         return error_set(err, errno, "cannot read the bitstream %s", path);
-    if (!S_ISREG(status.st_mode) || status.st_size == 0)
-        return error_say(err, EINVAL, "the bitstream %s is %s", path,
-                         S_ISREG(status.st_mode) ? "empty" : "not a file");
+    if (status.st_size == 0)
+        return error_say(err, EINVAL, "the bitstream %s is empty", path);
     if ((uint64_t)status.st_size > BITSTREAM_MAX_BYTES)
         return error_say(err, EFBIG, "the bitstream %s is larger than the limit of %" PRIu64 " GiB", path,
                          BITSTREAM_MAX_BYTES >> 30);
@@ -147,6 +147,24 @@ static int copy(int fd, int copy_fd, struct source_facts *facts, const char *pat
     return done == facts->size ? 0 : -ESTALE;
 }
 
+/* We are outside the submitter's confinement. So no device is ever opened, and no link in /proc is followed
+ * to the daemon's own files. */
+static int open_regular(const char *path, struct allot_error *err)
+{
+    struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS};
+    auto_close int found = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    struct stat status;
+
+    if (found < 0 || fstat(found, &status) < 0)
+        return error_set(err, errno, "cannot read the bitstream %s", path);
+    if (!S_ISREG(status.st_mode))
+        return error_say(err, EINVAL, "the bitstream %s is not a file", path);
+
+    auto_free char *same = must_format("/proc/self/fd/%d", found);
+    int fd = open(same, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? error_set(err, errno, "cannot read the bitstream %s", path) : fd;
+}
+
 static int read_as_user(const json_t *request, int copy_fd, struct source_facts *facts,
                         struct allot_error *err)
 {
@@ -159,9 +177,9 @@ static int read_as_user(const json_t *request, int copy_fd, struct source_facts 
 
     const char *name = basename(path), *suffix = strrchr(name, '.');
     struct source_facts before = *facts;
-    auto_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    auto_close int fd = open_regular(path, err);
     if (fd < 0)
-        return error_set(err, errno, "cannot read the bitstream %s", path);
+        return fd;
 
     snprintf(facts->name, sizeof facts->name, "%.*s",
              suffix && suffix > name ? (int)(suffix - name) : INT_MAX, name);

@@ -28,6 +28,8 @@ int host_send(json_t *message);
 int host_load(struct host *host, const json_t *request, struct allot_error *err);
 
 /* tools.c */
+/* Moves into the cgroup that the request names, if any, so that all that we start can be ended. */
+int host_confine_tools(const json_t *request, struct allot_error *err);
 int host_run(const struct allot_host *public, const char *const *argv, const char *input,
              const char **ret_output, struct allot_error *err);
 

@@ -32,7 +32,9 @@ static int answer(struct host *host, const json_t *request)
     struct allot_error err = {""};
     json_t *reply = json_object();
 
-    int r = host_dispatch(host, request, reply, &err);
+    int r = host_confine_tools(request, &err);
+    if (r == 0)
+        r = host_dispatch(host, request, reply, &err);
     if (r < 0) {
         err.message[sizeof err.message - 1] = '\0';
         json_decref(reply);

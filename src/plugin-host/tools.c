@@ -55,6 +55,15 @@ static int post_sentry(void)
     return r;
 }
 
+int host_confine_tools(const json_t *request, struct allot_error *err)
+{
+    auto_free char *cgroup = json_dup_bytes(json_object_get(request, "cgroup"));
+    auto_free char *members = cgroup ? must_format("%s/cgroup.procs", cgroup) : NULL;
+    int r = members ? file_printf(AT_FDCWD, members, "0") : 0;
+
+    return r < 0 ? error_set(err, r, "cannot join the cgroup %s", cgroup) : 0;
+}
+
 static void append_last_lines(struct buffer *text, const struct outlet *outlet, size_t most)
 {
     auto_free char *copy = must(strdup(outlet->tail));

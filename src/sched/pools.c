@@ -14,6 +14,12 @@ uint64_t pools_device_kept_for(const struct scheduler *scheduler, const struct d
     return 0;
 }
 
+/* Its time limit does not cover programming its cards. */
+static uint64_t known_length_usec(const struct job *job)
+{
+    return job->request.bitstream.size > 0 ? 0 : job->time_limit_usec;
+}
+
 static bool ends_in_time(const struct scheduler *scheduler, uint64_t time_limit_usec, const struct slot *slot)
 {
     return time_limit_usec > 0 &&
@@ -94,13 +100,13 @@ static struct obstacle fit_slot(struct scheduler *scheduler, struct pool *pool, 
         obstacle.kind = OBSTACLE_OVER_LIMIT;
     } else if (is_limit && need.amount > room) {
         obstacle.kind = OBSTACLE_FULL;
-    } else if (is_growing || !ends_in_time(scheduler, job->time_limit_usec, slot)) {
+    } else if (is_growing || !ends_in_time(scheduler, known_length_usec(job), slot)) {
         obstacle.kind = OBSTACLE_KEPT;
     } else if (!fit->passed_job || slot->kept_until_usec < fit->must_end_usec) {
         fit->passed_job = slot->kept_for;
         fit->must_end_usec = slot->kept_until_usec;
     }
-    fit->is_shut_out |= shuts_out(scheduler, slot, job->time_limit_usec);
+    fit->is_shut_out |= shuts_out(scheduler, slot, known_length_usec(job));
     return obstacle;
 }
 

@@ -28,8 +28,9 @@ class Cards:
         (self.dir / "aocl").chmod(0o755)
         (self.dir / "programmed").touch()
         listed = ",".join(f"acl{i}/121:{i}" for i in range(count))
+        listed = f"cards: '{listed}', " if count else ""
         machine.config.write_text(
-            f"devices:\n  - {{plugin: aocl, tool: ./aocl, cards: '{listed}', {settings}}}\n{extra}"
+            f"devices:\n  - {{plugin: aocl, tool: ./aocl, {listed}{settings}}}\n{extra}"
         )
         machine.start()
 

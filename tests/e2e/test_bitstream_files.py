@@ -68,6 +68,8 @@ def test_a_large_file_is_read_once_while_the_daemon_goes_on_serving(bare, cards)
         (".", "not a file"),
         ("pipe.aocx", "not a file"),
         ("/dev/zero", "not a file"),
+        ("/dev/tty", "not a file"),
+        ("/dev/stderr", "symbolic links"),
         ("huge.aocx", "limit of 4 GiB"),
         ("", "name is empty"),
     ],

@@ -66,3 +66,14 @@ def test_a_card_that_cannot_be_asked_is_taken_to_be_erased_by_it(bare, settings,
     cards = Cards(bare, 1, f"cleanup: 'true', {settings}")
     assert cards.run("fft") + cards.run("fft") == ["acl0 fft"] * 2
     assert len(cards.programmed()) == programmings
+
+
+def test_a_device_gets_its_own_clean_up_after_the_entries_have_moved(bare):
+    serve(bare, f"'{NOTE}'").hold("job", "-g", 1)
+    bare.pid_of("job")
+    bare.stop()
+    bare.let_go("job")
+    other = "{plugin: static, resource: board, count: 1, cleanup: 'echo wrong >> cleaned'}, "
+    bare.config.write_text(bare.config.read_text().replace("[", f"[{other}", 1))
+    bare.start().allot("run", "--device", "gpu0", "--", "true")
+    assert cleaned(bare)[0] == "gpu0 1" and "wrong" not in cleaned(bare)

@@ -86,7 +86,9 @@ def test_a_job_does_not_wait_for_a_health_check(bare):
     script = "[ ! -e checked ] || { touch stuck; sleep 600; }; touch checked; cat devices.json"
     describe(bare, [{"id": "gpu0", "env": {"CARD": "zero"}}])
     command = f"[sh, -c, 'cd {bare.dir}; {script}']"
-    bare.config.write_text(f"devices: [{{plugin: script, resource: gpu, interval: 10ms, command: {command}}}]")
+    bare.config.write_text(
+        f"devices: [{{plugin: script, resource: gpu, interval: 10ms, command: {command}}}]"
+    )
     bare.start()
     eventually((bare.dir / "stuck").exists)
     assert bare.allot("run", "-g", 1, "--", "printenv", "CARD", timeout=20).stdout == "zero\n"
@@ -143,3 +145,16 @@ def test_a_card_that_two_plugins_report_goes_to_the_earlier_entry_whichever_answ
     bare.config.write_text(f"devices:\n{entry('slow', 0.3)}{entry('quick', 0)}")
     await_device(bare.start(), "slow", "free")
     assert "slow" in await_device(bare, "quick", "offline")["reason"]
+
+
+def test_a_hung_health_check_does_not_drain_a_device_that_is_released_behind_it(bare):
+    plugin = ScriptedPlugin(bare, "gpu", interval="50ms", timeout="2s")
+    job = configure_plugins(bare, plugin).start().hold("job", "-g", 1)
+    bare.pid_of("job")
+    plugin.block("discover")
+    checks = len(plugin.calls("discover"))
+    eventually(lambda: len(plugin.calls("discover")) > checks)
+    bare.let_go("job")
+    bare.allot("wait", job)
+    plugin.on("discover", *plugin.devices)
+    await_device(bare, "gpu0", "free")

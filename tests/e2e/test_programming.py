@@ -221,3 +221,70 @@ def test_a_running_job_cannot_gain_a_card_that_lacks_its_bitstream(bare):
     job = bare.hold("job", *cards.asking("fft"), then=PRINT_HELD)
     bare.pid_of("job")
     assert "cannot gain a card" in bare.refusal("update", "-r", "fpga=2", job)
+
+
+def test_a_card_that_is_reset_while_its_neighbour_is_programmed_is_programmed_again(bare):
+    script = bare.dir / "find"
+    script.write_text(f"#!/bin/sh\ncat {bare.dir}/listed\n")
+    script.chmod(0o755)
+    (bare.dir / "listed").write_text("acl0/121:0,acl1/121:1")
+    cards = Cards(bare, 0, "discovery-script: ./find, interval: 50ms")
+    cards.run("fft")
+    (bare.dir / "slow").touch()
+    job = cards.submit("fft", 2)
+    cards.await_programmings(2)
+    (bare.dir / "listed").write_text("acl1/121:1")
+    eventually(lambda: bare.devices()["acl0"]["health"] == "faulty")
+    (bare.dir / "acl0.holds").write_text("nothing")
+    (bare.dir / "listed").write_text("acl0/121:0,acl1/121:1")
+    (bare.dir / "slow").unlink()
+    bare.allot("wait", job)
+    assert bare.allot("logs", job).stdout == "acl0 fft\nacl1 fft\n"
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("ending", ["deadline", "crash"])
+def test_a_tool_that_has_left_its_process_group_is_ended_before_the_card_passes_on(bare, ending):
+    cards = Cards(bare, 1, "program-timeout: 2s" if ending == "deadline" else "")
+    (bare.dir / "aocl").rename(bare.dir / "real-aocl")
+    (bare.dir / "aocl").write_text(f'#!/bin/sh\nsetsid -w {bare.dir}/real-aocl "$@"\n')
+    (bare.dir / "aocl").chmod(0o755)
+    (bare.dir / "slow").touch()
+    job = cards.submit("fft")
+    tool = bare.pid_of("acl0")
+    if ending == "crash":
+        bare.kill()
+        bare.start()
+    else:
+        bare.allot("wait", job, check=125)
+    assert not is_alive(tool)
+
+
+def test_a_job_that_needs_every_card_waits_for_the_bad_one_to_be_mended(bare):
+    cards = Cards(bare, 2)
+    (bare.dir / "acl1.broken").touch()
+    job = cards.submit("fft", 2)
+    eventually(lambda: "acl1 is fenced" in bare.show(job)["reason"])
+    (bare.dir / "acl1.broken").unlink()
+    bare.allot("resume", "acl1")
+    bare.allot("wait", job)
+
+
+def test_a_resumed_card_is_tried_again_by_the_job_that_it_refused(bare):
+    cards = Cards(bare, 2)
+    bare.hold("holder", "--device", "acl1")
+    (bare.dir / "acl0.broken").touch()
+    job = cards.submit("fft")
+    eventually(lambda: "id!=acl0" in bare.show(job)["reason"])
+    (bare.dir / "acl0.broken").unlink()
+    bare.allot("resume", "acl0")
+    bare.allot("wait", job)
+
+
+def test_a_job_with_a_bitstream_is_not_backfilled(bare):
+    cards = Cards(bare, 2)
+    bare.hold("first", *ONE, "-t", "1h")
+    bare.pid_of("first")
+    large = bare.submit("true", "-r", "fpga=2")
+    job = bare.submit("true", *cards.asking("fft"), "-t", "1m")
+    assert f"kept for job {large}" in bare.show(job)["reason"]

@@ -33,7 +33,8 @@ def check_type(value, expected):
         for item in value if isinstance(value, list) else value.values():
             check_type(item, expected.element_type)
     else:
-        assert type(value) is type(expected), value
+        # JSON has one kind of number, so a whole one will do for a float.
+        assert type(value) is type(expected) or (type(value), type(expected)) == (int, float), value
 
 
 def frame(method, flags=(), **parameters):

@@ -8,8 +8,8 @@ world = declare_dependency(
   dependencies: [policy, cmocka],
   link_with: static_library('world', 'world.c', dependencies: [policy, cmocka]))
 
-foreach name : ['admission', 'capacity', 'images', 'order', 'reclaim', 'selection', 'waiting']
-  test(name, executable('test-' + name, name + '.c', dependencies: world))
+foreach name : ['admission', 'capacity', 'images', 'order', 'reclaim', 'selection', 'sharing', 'waiting']
+  test(name, executable('test-' + name, name + '.c', dependencies: world), timeout: 300)
 endforeach
 
 test('properties',

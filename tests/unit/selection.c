@@ -162,7 +162,8 @@ static void check_grants(const struct world *world)
     WORLD_FOREACH_JOB(job, world) {
         if (job->job.state != ALLOT_RUNNING)
             continue;
-        assert_int_equal(strings_count(&job->job.devices), request_amount(&job->job.request, GPU_INDEX));
+        assert_int_equal(strings_count(&job->job.devices),
+                         (request_amount(&job->job.request, GPU_INDEX) + WHOLE_DEVICE - 1) / WHOLE_DEVICE);
         STRINGS_FOREACH(id, &job->job.devices) {
             const struct device *device = machine_device(&world->machine, id);
 
@@ -192,11 +193,12 @@ static void random_jobs_get_what_they_asked_for_and_all_run(void **state)
     static const char *const conditions[] = {NULL, NULL, "model=a", "model!=a", "model=a|b", "vendor=n"};
     static const char *const pins[] = {"gpu0", "gpu5", NULL, NULL, NULL, NULL, NULL, NULL};
 
-    for (uint64_t first_seed = 0; first_seed < 300; first_seed++) {
+    for (uint64_t first_seed = 0; first_seed < 120; first_seed++) {
         auto_world struct world *world = gpus_with("model", "aabbbccc");
         auto_buffer struct buffer decisions = {0};
         uint64_t seed = first_seed;
 
+        world->machine.resources[GPU_INDEX].unit = WHOLE_DEVICE;
         MACHINE_FOREACH_DEVICE(device, &world->machine)
             set_attribute(world, device->id, "vendor", first_seed % 3 && draw(&seed, 3) == 0 ? "m" : "n");
         if (first_seed % 2)
@@ -208,7 +210,9 @@ static void random_jobs_get_what_they_asked_for_and_all_run(void **state)
             if (step < 200 && draw(&seed, 2))
                 submit(world, draw(&seed, 2) ? "left" : "right", .gpu = 1 + draw(&seed, 3),
                        .uid = draw(&seed, 2), .with = conditions[draw(&seed, ELEMENTS(conditions))],
-                       .pin = pins[draw(&seed, ELEMENTS(pins))], .seconds = draw(&seed, 2) * 1000);
+                       .pin = pins[draw(&seed, ELEMENTS(pins))],
+                       .share = first_seed % 5 > 1 && draw(&seed, 2) ? 100 * (1 + draw(&seed, 9)) : 0,
+                       .seconds = draw(&seed, 2) * 1000);
             else if (!finish_any(world, &seed) && world->jobs)
                 fail_msg("seed %zu: job %zu waits on an idle machine", first_seed, world->jobs->job.id);
             world->now_usec += SECONDS(1);

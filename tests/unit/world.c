@@ -37,6 +37,14 @@ struct world *world_new(unsigned gpus, unsigned fpgas)
     return world;
 }
 
+struct world *world_sharing(unsigned gpus)
+{
+    struct world *world = world_new(gpus, 0);
+
+    world->machine.resources[GPU_INDEX].unit = WHOLE_DEVICE;
+    return world;
+}
+
 static void forget(struct world *world, struct world_job *job)
 {
     scheduler_remove(world->scheduler, &job->ticket, world->now_usec);
@@ -174,7 +182,7 @@ uint64_t submit_ask(struct world *world, struct ask ask)
     struct world_job *job = must_calloc(1, sizeof *job);
     const uint64_t amounts[] = {[VCORES_INDEX] = ask.vcores,
                                 [MEMORY_INDEX] = ask.memory,
-                                [GPU_INDEX] = ask.gpu,
+                                [GPU_INDEX] = ask.share ?: ask.gpu * world->machine.resources[GPU_INDEX].unit,
                                 [FPGA_INDEX] = ask.fpga};
 
     POLICY_FOREACH_QUEUE(spec, &world->policy)

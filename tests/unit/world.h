@@ -55,12 +55,14 @@ struct ask {
     const char *with;      /* a condition */
     const char *bitstream; /* which stands for its hash too */
     uint64_t patience_seconds;
+    uint64_t share; /* of one GPU, in a world that shares them */
 };
 
 #define WORLD_FOREACH_JOB(item, world) for (struct world_job *item = (world)->jobs; item; item = item->next)
 
 /* Devices are named gpu0, gpu1 and so on. */
 struct world *world_new(unsigned gpus, unsigned fpgas);
+struct world *world_sharing(unsigned gpus);
 void world_free(struct world *world);
 #define auto_world __attribute__((cleanup(world_free_pointer)))
 static inline void world_free_pointer(struct world **world)
