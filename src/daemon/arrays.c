@@ -150,9 +150,17 @@ void arrays_cancel(struct live_job *array, uint64_t grace_usec, const char *reas
     array->job.cancelling = true;
     jobs_touch(array);
     lifecycle_enqueue(array);
-    DAEMON_FOREACH_JOB(live, array->daemon)
-        if (live->job.array_id == array->job.id)
+
+    /* Counted, so that cancelling many arrays that have not begun does not go through every job for each. */
+    uint64_t left = arrays_running(&array->job);
+    DAEMON_FOREACH_JOB(live, array->daemon) {
+        if (left == 0)
+            break;
+        if (live->job.array_id == array->job.id && !job_state_is_final(live->job.state)) {
+            left--;
             lifecycle_cancel(live, grace_usec, reason);
+        }
+    }
     end_if_over(array);
 }
 
