@@ -12,7 +12,7 @@ base = declare_dependency(
   include_directories: internal_headers,
   link_with: static_library('base',
     'base/alloc.c', 'base/buffer.c', 'base/error.c', 'base/file.c', 'base/places.c', 'base/socket.c',
-    'base/spawn.c', 'base/text.c', 'base/units.c',
+    'base/open_files.c', 'base/scratch.c', 'base/spawn.c', 'base/text.c', 'base/units.c',
     include_directories: internal_headers))
 
 model = declare_dependency(
@@ -109,7 +109,7 @@ executable('allot-shim', 'shim/console.c', 'shim/descendants.c', 'shim/launch.c'
 
 executable('allot-plugin-host',
   'plugin-host/calls.c', 'plugin-host/collect.c', 'plugin-host/discovery.c', 'plugin-host/main.c', 'plugin-host/pci.c',
-  'plugin-host/services.c', 'plugin-host/tools.c',
+  'plugin-host/lineage.c', 'plugin-host/lookout.c', 'plugin-host/services.c', 'plugin-host/tools.c',
   dependencies: [protocol, jansson, dl, dependency('threads')], install: true, install_dir: helper_dir)
 
 executable('allot-intake', 'intake/cache.c', 'intake/main.c', 'intake/source.c',

@@ -51,6 +51,10 @@ struct allot_host {
      * 0. During `program`, its latest line is shown as progress. */
     int (*run)(const struct allot_host *host, const char *const *argv, const char *input,
                const char **ret_output, struct allot_error *err);
+
+    /* A folder for what must outlast this process; begin your files' names with the plugin's. It is the daemon's
+     * own, or in a check an empty one that is then removed. */
+    const char *state_dir;
 };
 
 struct allot_node {
@@ -97,7 +101,7 @@ struct allot_reading {
     double value;
 };
 
-/* Only ever shown, and only if such a process exists. */
+/* Shown, if such a process exists. */
 struct allot_process {
     uint32_t pid;
     uint64_t memory_bytes; /* 0: unknown */
@@ -132,6 +136,13 @@ struct allot_device {
     size_t n_readings;
     const struct allot_process *processes;
     size_t n_processes;
+
+    /* The pids that are working on it, not just drawing a desktop or watching. While one is outside allot, the
+     * device is not handed out. */
+    const uint32_t *users;
+    size_t n_users;
+    /* Non-zero if there are no others. If not, any process that has one of `nodes` open counts too. */
+    int knows_users;
 };
 
 /* What joins two devices, as the score that a job's set gets for the pair. */
@@ -151,6 +162,9 @@ struct allot_device_sink {
     void (*add)(struct allot_device_sink *sink, const struct allot_device *device);
     /* For two devices that have been added, in either order. Up to 65,535. */
     void (*link)(struct allot_device_sink *sink, const char *id, const char *other_id, unsigned score);
+    /* For guards that `open` could not know of, as when the driver was loaded since. They count even if
+     * `discover` fails, and may be repeated. The resource cannot be changed. */
+    struct allot_registry *registry;
 };
 
 /* What a job needs, beyond its devices' own nodes, in order to use them. */

@@ -1,4 +1,4 @@
-shared_module('amd', 'environment.c', 'errors.c', 'kfd.c', 'plugin.c', 'report.c',
+shared_module('amd', 'environment.c', 'errors.c', 'kfd.c', 'plugin.c', 'report.c', 'users.c',
   name_prefix: '',
   dependencies: plugin_common,
   install: true,

@@ -1,6 +1,7 @@
 /* Joins KFD's view of each GPU to what sysfs says of its card, and reports it. */
 #include "amd.h"
 #include "kfd.h"
+#include "users.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -162,6 +163,7 @@ static void report_card(struct survey *survey, size_t first, size_t n_parts)
         identify(survey, &survey->gpus[i], &card, &report);
         describe(&survey->gpus[i], &card, &report);
         add_nodes(survey, &survey->gpus[i], &report);
+        users_report(survey->amd->roots.sys, &survey->gpus[i], &report);
         report_send(&report, survey->sink);
         survey->ids[i] = must(strdup(report.device.id));
     }

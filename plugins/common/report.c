@@ -19,6 +19,7 @@ void report_done(struct report *report)
     buffer_clear(&report->attributes);
     buffer_clear(&report->readings);
     buffer_clear(&report->processes);
+    buffer_clear(&report->users);
     *report = (struct report){0};
 }
 
@@ -70,6 +71,11 @@ void report_process(struct report *report, uint32_t pid, uint64_t memory_bytes)
 {
     buffer_append(&report->processes, &(struct allot_process){pid, memory_bytes},
                   sizeof(struct allot_process));
+}
+
+void report_user(struct report *report, uint32_t pid)
+{
+    buffer_append(&report->users, &pid, sizeof pid);
 }
 
 static void add_node(struct report *report, struct buffer *nodes, struct allot_node node)
@@ -152,6 +158,7 @@ void report_send(struct report *report, struct allot_device_sink *sink)
     POINT_AT(device, attributes, report->attributes);
     POINT_AT(device, readings, report->readings);
     POINT_AT(device, processes, report->processes);
+    POINT_AT(device, users, report->users);
     sink->add(sink, device);
 }
 

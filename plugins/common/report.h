@@ -6,10 +6,10 @@
 #include <allot/plugin.h>
 
 struct report {
-    /* Set `id`, `name`, `failure` and `sysfs_path` directly, to lasting text or to what report_text gives. */
+    /* Set `id`, `name`, `failure` and `sysfs_path` directly, to lasting text or to what report_text gives; and `knows_users`. */
     struct allot_device device;
     struct buffer nodes, shared_nodes; /* of struct allot_node */
-    struct buffer attributes, readings, processes;
+    struct buffer attributes, readings, processes, users;
     struct buffer texts; /* of char * */
 };
 
@@ -25,6 +25,7 @@ void report_fault(struct report *report, const char *format, ...) ALLOT_PRINTF(2
 void report_attribute(struct report *report, const char *name, const char *format, ...) ALLOT_PRINTF(3);
 void report_reading(struct report *report, const char *name, double value);
 void report_process(struct report *report, uint32_t pid, uint64_t memory_bytes);
+void report_user(struct report *report, uint32_t pid);
 
 /* These copy the node's path. */
 void report_node(struct report *report, struct allot_node node);

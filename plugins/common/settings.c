@@ -1,6 +1,7 @@
 #include "common/settings.h"
 
 #include "base/alloc.h"
+#include "base/units.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,18 +20,12 @@ int setting_text(const struct allot_host *host, const char *name, const char *fa
 int setting_flag(const struct allot_host *host, const char *name, bool fallback, bool *ret_flag,
                  struct allot_error *err)
 {
-    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", NULL};
-    const char *text = words[fallback];
+    const char *text = fallback ? "true" : "false";
     int r = setting_text(host, name, text, &text, err);
-    if (r < 0)
-        return r;
 
-    for (size_t i = 0; words[i]; i++)
-        if (strcasecmp(text, words[i]) == 0) {
-            *ret_flag = i % 2;
-            return 0;
-        }
-    return host->reject_option(host, name, err, "%s is true or false, not '%s'", name, text);
+    if (r == 0 && parse_flag(text, ret_flag, err) < 0)
+        return host->reject_option(host, name, err, "%s is true or false, not '%s'", name, text);
+    return r;
 }
 
 static int read_path(const struct allot_host *host, const char *name, const char *path, bool is_program,

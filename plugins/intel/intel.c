@@ -3,6 +3,8 @@
  *
  * The DRM major is every graphics driver's, so only the nodes of these cards can be guarded.
  */
+#include "clients.h"
+
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "common/pci.h"
@@ -80,7 +82,7 @@ static int intel_open(const struct allot_host *host, struct allot_registry *regi
 static int intel_discover(void *state, struct allot_device_sink *sink, struct allot_error *err)
 {
     const struct intel *intel = state;
-    auto_buffer struct buffer paths = {0};
+    auto_buffer struct buffer paths = {0}, clients = {0};
     unsigned index = 0;
 
     bool has_integrated = list_gpus(intel, &paths);
@@ -89,6 +91,7 @@ static int intel_discover(void *state, struct allot_device_sink *sink, struct al
                                  has_integrated ? "the only Intel GPU is integrated; set 'integrated: true'"
                                                 : "no GPU has the i915 or xe driver");
 
+    clients_find(&intel->roots, &clients);
     STRINGS_FOREACH(path, &paths) {
         auto_report struct report report = {.device.sysfs_path = path};
         auto_free char *model = pci_model(path, intel->pci_ids), *driver = sysfs_link_name("%s/driver", path);
@@ -103,6 +106,7 @@ static int intel_discover(void *state, struct allot_device_sink *sink, struct al
             report_attribute(&report, "index", "%u", index++);
         }
         pci_report_sensors(&report, path);
+        clients_report(&clients, basename(path), &report);
         report_send(&report, sink);
     }
     return 0;

@@ -1,4 +1,4 @@
-shared_module('intel', 'intel.c',
+shared_module('intel', 'clients.c', 'intel.c',
   name_prefix: '',
   dependencies: plugin_common,
   install: true,

@@ -76,6 +76,9 @@ static void add_unit(struct report *report, const struct description *descriptio
     report_attribute(report, "numa", "%s", buffer_text(&facts->numa_node));
     report_attribute(report, "cpus", "%s", buffer_text(&facts->cpus));
 
+    /* A CUDA program opens every GPU that it can see, whichever it uses. */
+    report->device.knows_users = true;
+
     /* What a GPU said before it stopped answering is no longer known. */
     if (description->gpu->fault[0])
         return;
@@ -83,6 +86,8 @@ static void add_unit(struct report *report, const struct description *descriptio
         report_reading(report, reading->name, reading->value);
     VECTOR_FOREACH(const struct allot_process, process, &unit->processes)
         report_process(report, process->pid, process->memory_bytes);
+    VECTOR_FOREACH(const uint32_t, pid, &unit->users)
+        report_user(report, *pid);
 }
 
 static void share_drm_nodes(struct report *report, const char *dev_root)

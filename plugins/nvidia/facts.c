@@ -6,6 +6,7 @@ static void unit_done(struct unit *unit)
 {
     buffer_clear(&unit->readings);
     buffer_clear(&unit->processes);
+    buffer_clear(&unit->users);
 }
 
 void facts_done(struct gpu_facts *facts)

@@ -20,6 +20,7 @@ struct unit {
     unsigned long long memory_bytes;
     struct buffer readings;  /* of struct allot_reading, with names that are constants */
     struct buffer processes; /* of struct allot_process */
+    struct buffer users;     /* of uint32_t: those of them that compute */
 };
 
 struct instance {

@@ -31,7 +31,7 @@ nvml_status usage_read_memory(const struct nvml *nvml, struct nvml_device *devic
     return status;
 }
 
-static void add_process(struct unit *unit, const struct nvml_process *process)
+static void add_process(struct unit *unit, const struct nvml_process *process, bool computes)
 {
     struct allot_process found = {process->pid,
                                   process->used_bytes == NVML_UNKNOWN_BYTES ? 0 : process->used_bytes};
@@ -41,9 +41,11 @@ static void add_process(struct unit *unit, const struct nvml_process *process)
         if (known->pid == found.pid)
             return;
     buffer_append(&unit->processes, &found, sizeof found);
+    if (computes)
+        buffer_append(&unit->users, &found.pid, sizeof found.pid);
 }
 
-static void add_processes(process_lister *list_processes, struct nvml_device *device, struct unit *unit)
+static void add_processes(process_lister *list_processes, struct nvml_device *device, struct unit *unit, bool computes)
 {
     nvml_status status = NVML_TOO_SMALL;
 
@@ -55,15 +57,15 @@ static void add_processes(process_lister *list_processes, struct nvml_device *de
 
         status = NVML_TRY(list_processes, device, &count, list);
         for (unsigned i = 0; status == NVML_OK && i < MIN(count, room); i++)
-            add_process(unit, &list[i]);
+            add_process(unit, &list[i], computes);
     }
 }
 
 void usage_read_processes(const struct nvml *nvml, struct nvml_device *device, struct unit *unit)
 {
-    add_processes(nvml->get_compute_processes, device, unit);
-    add_processes(nvml->get_graphics_processes, device, unit);
-    add_processes(nvml->get_mps_processes, device, unit);
+    add_processes(nvml->get_compute_processes, device, unit, true);
+    add_processes(nvml->get_mps_processes, device, unit, true);
+    add_processes(nvml->get_graphics_processes, device, unit, false);
 }
 
 void usage_read_sensors(const struct nvml *nvml, struct gpu_facts *facts)

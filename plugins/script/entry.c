@@ -100,12 +100,14 @@ static void read_process(struct reader *reader, const char *name, json_t *value)
     json_int_t pid = 0;
     double mib = 0;
 
-    if (json_unpack_ex(value, &error, JSON_STRICT, "{s:I, s?F}", "pid", &pid, "memory", &mib) < 0)
+    if (json_unpack_ex(value, &error, JSON_STRICT, "{s:I, s?F}", "pid", &pid, "memory", &mib) < 0) {
         complain(reader, "'processes': each has a pid and perhaps memory: %s", error.text);
-    else if (!is_within(pid, INT32_MAX) || mib < 0 || mib > (double)AMOUNT_MAX)
+    } else if (!is_within(pid, INT32_MAX) || mib < 0 || mib > (double)AMOUNT_MAX) {
         complain(reader, "'processes': the pid or memory of process %lld is out of range", pid);
-    else
+    } else {
         report_process(reader->report, (uint32_t)pid, (uint64_t)(mib * (1 << 20)));
+        report_user(reader->report, (uint32_t)pid);
+    }
 }
 
 static const char *read_text_or_number(struct reader *reader, const char *name, const json_t *value)

@@ -159,6 +159,8 @@ int host_dispatch(struct host *host, const json_t *request, json_t *reply, struc
     grant_read(&grant, request);
     if (strcmp(method, "run") == 0)
         return run_command(host, request, err);
+    if (strcmp(method, "look") == 0)
+        return lookout_look(&host->lookout, request, reply);
     if (strcmp(method, "open") == 0)
         return call_open(host, request, &grant.public, reply, err);
     if (!host->is_open)

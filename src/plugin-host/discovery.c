@@ -6,6 +6,7 @@
 #include "model/machine.h"
 #include "plugin-host/collect.h"
 #include "plugin-host/pci.h"
+#include "base/clock.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -21,6 +22,7 @@ struct discovery {
     struct allot_device_sink sink;
     json_t *devices;
     json_t *positions; /* by id */
+    uint64_t began_usec;
     size_t n_found;
     struct found found[DEVICES_MAX];
 };
@@ -94,6 +96,16 @@ static json_t *view_processes(const struct allot_device *device)
     return list;
 }
 
+static void add_users(json_t *report, const struct allot_device *device, uint64_t began_usec)
+{
+    json_t *users = collect_array(report, "users");
+
+    for (size_t i = 0; i < device->n_users; i++)
+        json_array_append_new(users, json_integer(device->users[i]));
+    json_object_set_new(report, "knows_users", json_boolean(device->knows_users));
+    json_object_set_new(report, "began_usec", json_integer((json_int_t)began_usec));
+}
+
 static void add_device(struct allot_device_sink *sink, const struct allot_device *as_built)
 {
     struct discovery *discovery = (struct discovery *)sink;
@@ -110,6 +122,7 @@ static void add_device(struct allot_device_sink *sink, const struct allot_device
                   "readings", view_readings(&device), "processes", view_processes(&device));
     add_nodes(report, "nodes", device.nodes, device.n_nodes);
     add_nodes(report, "shared_nodes", device.shared_nodes, device.n_shared_nodes);
+    add_users(report, &device, discovery->began_usec);
     json_array_append_new(discovery->devices, report);
 
     if (discovery->n_found == DEVICES_MAX) {
@@ -157,8 +170,11 @@ int discovery_run(const struct host *host, json_t *reply, struct allot_error *er
 {
     auto_free struct discovery *discovery = must_calloc(1, sizeof *discovery);
     auto_json json_t *positions = discovery->positions = json_object();
+    struct registration registration = registration_into(reply);
 
-    discovery->sink = (struct allot_device_sink){sizeof discovery->sink, add_device, add_link};
+    discovery->sink =
+        (struct allot_device_sink){sizeof discovery->sink, add_device, add_link, &registration.registry};
+    discovery->began_usec = steady_usec();
     discovery->devices = collect_array(reply, "devices");
     int r = host->plugin.discover(host->state, &discovery->sink, err);
     for (size_t i = discovery->n_found; i-- > 0;) {

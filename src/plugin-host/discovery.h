@@ -3,5 +3,5 @@
 
 #include "plugin-host/host.h"
 
-/* `reply` gains "devices". */
+/* `reply` gains "devices" and "guards". */
 int discovery_run(const struct host *host, json_t *reply, struct allot_error *err);

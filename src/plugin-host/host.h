@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "protocol/json.h"
+#include "plugin-host/lookout.h"
 
 #include <allot/plugin.h>
 #include <stdatomic.h>
@@ -14,10 +15,12 @@ struct host {
     bool is_open;
     struct buffer options; /* of struct option */
     char *config_dir;
+    char *state_dir;
     char *rejected_option;
     atomic_bool is_woken; /* the daemon has been asked for a discovery that has not begun */
     struct buffer output; /* of the last program that was run */
     bool shows_progress;
+    struct lookout lookout;
 };
 
 /* main.c. Any thread may send. Takes `message`. */

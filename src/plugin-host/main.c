@@ -1,7 +1,7 @@
 /*
  * allot-plugin-host: runs one plugin, so that a crash or a hang in vendor code is this process's alone.
  * The daemon sends one request at a time on descriptor 3. A reply that has "error" is a failure. A message
- * that has "news" is no reply: it asks for a discovery, or tells how programming is going.
+ * that has "news" is no reply: it asks for a discovery, tells how programming is going, or is the lookout's.
  */
 #include "base/cleanup.h"
 #include "base/spawn.h"
@@ -37,17 +37,17 @@ static int answer(struct host *host, const json_t *request)
         r = host_dispatch(host, request, reply, &err);
     if (r < 0) {
         err.message[sizeof err.message - 1] = '\0';
-        json_decref(reply);
-        reply =
-            json_pack("{s:o, s:i, s:o*}", "error", json_bytes(err.message[0] ? err.message : strerror(-r)),
-                      "errno", -r, "option", json_bytes(host->rejected_option));
+        auto_json json_t *partial = reply;
+        reply = json_pack("{s:o, s:i, s:o*, s:O*}", "error",
+                          json_bytes(err.message[0] ? err.message : strerror(-r)), "errno", -r, "option",
+                          json_bytes(host->rejected_option), "guards", json_object_get(partial, "guards"));
     }
     return host_send(reply);
 }
 
 int main(void)
 {
-    struct host host = {0};
+    struct host host = {.lookout.inotify_fd = -1};
     struct stream stream;
     struct allot_error err;
 
@@ -62,6 +62,8 @@ int main(void)
     stream_init(&stream, SPAWN_FIRST_FD, REQUEST_MAX_BYTES);
     for (;;) {
         auto_json json_t *request = NULL;
+
+        lookout_await_request(&host.lookout, SPAWN_FIRST_FD);
         if (stream_receive(&stream, &request, &err) < 0 || answer(&host, request) < 0)
             break;
     }

@@ -96,6 +96,7 @@ int host_load(struct host *host, const json_t *request, struct allot_error *err)
     auto_free char *path = json_dup_bytes(json_object_get(request, "path"));
 
     host->config_dir = json_dup_bytes(json_object_get(request, "config_dir"));
+    host->state_dir = json_dup_bytes(json_object_get(request, "state_dir"));
     host->public = (struct allot_host){
         .size = sizeof host->public,
         .enforced = json_is_true(json_object_get(request, "enforced")),
@@ -106,6 +107,7 @@ int host_load(struct host *host, const json_t *request, struct allot_error *err)
         .is_listed = json_is_true(json_object_get(request, "listed")),
         .wake = wake,
         .run = host_run,
+        .state_dir = host->state_dir,
     };
     int r = load_plugin(host, path, err);
     if (r < 0)
