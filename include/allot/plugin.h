@@ -52,8 +52,8 @@ struct allot_host {
     int (*run)(const struct allot_host *host, const char *const *argv, const char *input,
                const char **ret_output, struct allot_error *err);
 
-    /* A folder for what must outlast this process; begin your files' names with the plugin's. It is the daemon's
-     * own, or in a check an empty one that is then removed. */
+    /* A folder for what must outlast this process; begin your files' names with the plugin's. It is the
+     * daemon's own, or in a check an empty one that is then removed. */
     const char *state_dir;
 };
 
@@ -137,8 +137,8 @@ struct allot_device {
     const struct allot_process *processes;
     size_t n_processes;
 
-    /* The pids that are working on it, not just drawing a desktop or watching. While one is outside allot, the
-     * device is not handed out. */
+    /* The pids that are working on it, not just drawing a desktop or watching. While one is outside allot,
+     * the device is not handed out. */
     const uint32_t *users;
     size_t n_users;
     /* Non-zero if there are no others. If not, any process that has one of `nodes` open counts too. */

@@ -6,7 +6,8 @@
 #include <allot/plugin.h>
 
 struct report {
-    /* Set `id`, `name`, `failure` and `sysfs_path` directly, to lasting text or to what report_text gives; and `knows_users`. */
+    /* Set `id`, `name`, `failure` and `sysfs_path` directly, to lasting text or to what report_text gives;
+     * and `knows_users`. */
     struct allot_device device;
     struct buffer nodes, shared_nodes; /* of struct allot_node */
     struct buffer attributes, readings, processes, users;

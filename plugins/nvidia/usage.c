@@ -45,7 +45,8 @@ static void add_process(struct unit *unit, const struct nvml_process *process, b
         buffer_append(&unit->users, &found.pid, sizeof found.pid);
 }
 
-static void add_processes(process_lister *list_processes, struct nvml_device *device, struct unit *unit, bool computes)
+static void add_processes(process_lister *list_processes, struct nvml_device *device, struct unit *unit,
+                          bool computes)
 {
     nvml_status status = NVML_TOO_SMALL;
 

@@ -2,11 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "model/machine.h"
 #include "plugin-host/collect.h"
 #include "plugin-host/pci.h"
-#include "base/clock.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

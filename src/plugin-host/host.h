@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "protocol/json.h"
 #include "plugin-host/lookout.h"
+#include "protocol/json.h"
 
 #include <allot/plugin.h>
 #include <stdatomic.h>
@@ -20,7 +20,7 @@ struct host {
     atomic_bool is_woken; /* the daemon has been asked for a discovery that has not begun */
     struct buffer output; /* of the last program that was run */
     bool shows_progress;
-    struct lookout lookout;
+    struct node_watches lookout;
 };
 
 /* main.c. Any thread may send. Takes `message`. */

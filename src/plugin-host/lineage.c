@@ -38,9 +38,9 @@ static bool process_read(uint32_t pid, struct process *ret_process)
         return false;
 
     const char *status = buffer_text(&content), *name = text_field(status, "Name:\t") ?: "";
-    *ret_process = (struct process){number_at(status, "Tgid:"), number_at(status, "PPid:"),
-                                    number_at(status, "NSsid:"), number_at(status, "Uid:"),
-                                    text_field(status, "VmSize:") != NULL};
+    *ret_process =
+        (struct process){number_at(status, "Tgid:"), number_at(status, "PPid:"), number_at(status, "NSsid:"),
+                         number_at(status, "Uid:"), text_field(status, "VmSize:") != NULL};
     snprintf(ret_process->name, PROCESS_NAME_SIZE, "%.*s", (int)strcspn(name, "\n"), name);
     return true;
 }

@@ -73,8 +73,8 @@ static bool has_common_numbers(const struct stat *status)
            (S_ISCHR(status->st_mode) && major(status->st_rdev) == UNIX98_PTY_SLAVE_MAJOR);
 }
 
-static void add_node(struct lookout *lookout, struct search *search, const json_t *device, size_t position,
-                     const char *written)
+static void add_node(struct node_watches *lookout, struct search *search, const json_t *device,
+                     size_t position, const char *written)
 {
     auto_free char *path = realpath(written, NULL);
     struct node node = {position};
@@ -94,8 +94,8 @@ static void add_node(struct lookout *lookout, struct search *search, const json_
     buffer_append(&search->nodes, &node, sizeof node);
 }
 
-/* Only such files are asked about, since any other could be on a file system that hangs. A container has nodes
- * of its own, under /dev. */
+/* Only such files are asked about, since any other could be on a file system that hangs. A container has
+ * nodes of its own, under /dev. */
 static bool may_be_a_node(const struct search *search, const char *path)
 {
     if (starts_with(path, DEVICE_FOLDER))
@@ -173,15 +173,17 @@ static json_t *view_processes(const struct search *search, size_t position, cons
         json_object_set_new(process, "doubtful", json_boolean(is_doubtful(search, position, pid)));
     }
     VECTOR_FOREACH(const struct opening, opening, &search->openings) {
-        json_t *process = opening->position == position ? find_or_trace(search, processes, opening->pid) : NULL;
+        json_t *process =
+            opening->position == position ? find_or_trace(search, processes, opening->pid) : NULL;
 
-        if (!opening->is_shared)
-            json_object_set_new(process, "open", json_true());
+        if (process && !opening->is_shared)
+            json_object_set_new(process, "open",
+                                json_integer((json_int_t)json_number_at(process, "open") + 1));
     }
     return processes;
 }
 
-int lookout_look(struct lookout *lookout, const json_t *request, json_t *reply)
+int lookout_look(struct node_watches *lookout, const json_t *request, json_t *reply)
 {
     auto_free char *state_directory = json_dup_bytes(json_object_get(request, "state_dir"));
     struct search search = {{state_directory ?: "", json_text_at(request, "cgroup")}};
@@ -206,8 +208,8 @@ int lookout_look(struct lookout *lookout, const json_t *request, json_t *reply)
 
     json_t *found = collect_array(reply, "devices");
     for (size_t i = 0; i < json_array_size(devices); i++)
-        json_array_append_new(found,
-                              view_processes(&search, i, json_object_get(json_array_get(devices, i), "users")));
+        json_array_append_new(
+            found, view_processes(&search, i, json_object_get(json_array_get(devices, i), "users")));
     json_object_set_new(reply, "cpu_usec",
                         json_integer((json_int_t)(clock_usec(CLOCK_THREAD_CPUTIME_ID) - start_usec)));
 
@@ -218,7 +220,7 @@ int lookout_look(struct lookout *lookout, const json_t *request, json_t *reply)
     return 0;
 }
 
-static void send_news(const struct lookout *lookout)
+static void send_news(const struct node_watches *lookout)
 {
     /* The watch of a file, unlike a folder's, gives no name after the event. */
     struct inotify_event event;
@@ -229,7 +231,7 @@ static void send_news(const struct lookout *lookout)
                 host_send(json_pack("{s:b, s:I}", "news", true, "stirred", (json_int_t)watch->position));
 }
 
-void lookout_await_request(struct lookout *lookout, int request_fd)
+void lookout_await_request(struct node_watches *lookout, int request_fd)
 {
     struct pollfd fds[] = {{request_fd, POLLIN}, {lookout->inotify_fd, POLLIN}};
 

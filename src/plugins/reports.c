@@ -101,6 +101,16 @@ static bool overlap(const struct buffer *a, const struct buffer *b)
     return false;
 }
 
+void reports_add_guards(const json_t *reply, struct buffer *guards)
+{
+    auto_buffer struct buffer ranges = {0};
+
+    reports_read_ranges(json_object_get(reply, "guards"), &ranges);
+    VECTOR_FOREACH(struct node_range, range, &ranges)
+        if (!overlap(guards, &(struct buffer){(char *)range, sizeof *range}))
+            buffer_append(guards, range, sizeof *range);
+}
+
 bool devices_share_a_node(const struct device *a, const struct device *b)
 {
     return overlap(&a->nodes, &b->nodes) || overlap(&a->nodes, &b->shared_nodes) ||

@@ -10,6 +10,8 @@
 int reports_read_resource(const json_t *reply, char ret_name[RESOURCE_NAME_MAX], struct allot_error *err);
 /* Appends struct node_range. */
 void reports_read_ranges(const json_t *ranges, struct buffer *nodes);
+/* Appends those of the reply's that are new. */
+void reports_add_guards(const json_t *reply, struct buffer *guards);
 /* Fills in what a discovery tells of one device, its nodes even if it is refused. A failure that it reports
  * becomes `drain_reason`. */
 int reports_read_device(const json_t *report, struct device *device, struct allot_error *err);
