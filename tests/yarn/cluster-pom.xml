@@ -36,7 +36,7 @@
     <dependency>
       <groupId>org.apache.hadoop</groupId>
       <artifactId>hadoop-yarn-applications-distributedshell</artifactId>
-      <!-- Only an application, so one release's serves for both. 3.5.0's could not be had from Maven Central. -->
+      <!-- Maven could not find 3.5.0's, so the one test that needs it runs on this release only. -->
       <version>3.4.2</version>
       <exclusions>
         <exclusion>

@@ -144,6 +144,8 @@ def test_each_container_opens_only_its_own_gpu(hosts):
 def test_hadoops_own_example_runs_as_in_the_docs(host):
     cluster = host.cluster
     (jar,) = (jar for jar in cluster.hadoop.classpath if "distributedshell" in jar)
+    if cluster.hadoop.version not in Path(jar).name:
+        pytest.skip("the distributed shell at hand is another release's")
     main = "org.apache.hadoop.yarn.applications.distributedshell.Client"
     settings = {"yarn.application.classpath": f"{cluster.dir}/shell,{Path(jar).parent}/*"}
     # With no HDFS, it must be the user that the localizer reads its files as.
