@@ -93,7 +93,8 @@ executable('allot-full', 'cli/jobs.c', 'cli/logs.c', 'cli/machine.c', 'cli/main.
   'cli/cells.c', 'cli/hold.c', 'cli/ps.c', 'cli/retry.c', 'cli/when.c',
   'cli/topology.c',
   'cli/events.c', 'cli/report.c',
-  link_with: cli, dependencies: [protocol, jansson, smartcols], install: true, install_dir: helper_dir)
+  'cli/doctor.c', 'cli/doctor_checks.c', 'cli/doctor_proof.c', 'cli/fence.c',
+  link_with: cli, dependencies: [config, protocol, jansson, smartcols], install: true, install_dir: helper_dir)
 
 subdir('simulate')
 
@@ -120,7 +121,7 @@ interface_hash = import('fs').hash('protocol/io.allot.varlink', 'sha1')
 
 executable('allotd',
   'store/database.c', 'store/job_rows.c', 'store/jobs.c', 'store/machine.c', 'store/usage.c',
-  'isolate/scope.c',
+  'isolate/scope.c', 'isolate/slice.c', 'daemon/logins.c',
   'daemon/callers.c', 'daemon/check.c', 'daemon/confine.c', 'daemon/health.c', 'daemon/hooks.c',
   'daemon/instance.c', 'daemon/inventory.c', 'daemon/jobs.c', 'daemon/launch.c', 'daemon/lease.c',
   'daemon/lifecycle.c', 'daemon/logs.c', 'daemon/main.c', 'daemon/methods_jobs.c', 'daemon/methods_machine.c',

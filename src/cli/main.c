@@ -38,6 +38,8 @@ static const struct command *const commands[] = {
     &command_info,
     &command_report,
     &command_events,
+    &command_doctor,
+    &command_fence,
     &plan_simulate,
     &plan_config,
     &plugin_check,

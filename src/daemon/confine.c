@@ -17,7 +17,7 @@ struct job_limits confine_limits(const struct request *request)
                                request->implied_vcore ? 0 : request_amount(request, VCORES_INDEX)};
 }
 
-static void make_rules(const struct live_job *live, struct filter_rules *rules)
+void confine_make_rules(const struct live_job *live, struct filter_rules *rules)
 {
     const struct daemon *daemon = live->daemon;
 
@@ -49,7 +49,7 @@ int confine_attach_filter(const struct live_job *live, int cgroup_fd, struct all
 
     if (!live->daemon->enforced)
         return 0;
-    make_rules(live, &rules);
+    confine_make_rules(live, &rules);
     return filter_attach(&live->daemon->tree.filters, cgroup_fd, &rules, false, err);
 }
 
@@ -60,7 +60,7 @@ void confine_refresh_filter(struct live_job *live)
 
     if (!live->has_cgroup || live->job.state != ALLOT_RUNNING)
         return;
-    make_rules(live, &rules);
+    confine_make_rules(live, &rules);
     if (job_cgroup_set_filter(&live->daemon->tree, live->job.id, &rules, &err) < 0) {
         error_prefix(&err, "it could no longer be isolated");
         lifecycle_cancel(live, DEFAULT_GRACE_USEC, err.message);

@@ -6,6 +6,7 @@
 #include "isolate/job_cgroup.h"
 
 struct job_limits confine_limits(const struct request *request);
+void confine_make_rules(const struct live_job *live, struct filter_rules *rules);
 
 /* Sets `ret_fds` as job_cgroup_create does. */
 int confine_create(struct live_job *live, int ret_fds[HIERARCHIES], struct allot_error *err);

@@ -17,6 +17,7 @@
 struct bitstream_use;
 struct chore;
 struct connection;
+struct logins;
 struct plugin;
 struct programming;
 struct reload;
@@ -121,6 +122,7 @@ struct daemon {
     char *not_enforced; /* why not */
     struct tree tree;
     struct buffer managed_nodes; /* of struct node_range */
+    struct logins *logins;
 
     struct machine machine;
     char plugin_host[PATH_MAX];

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/spawn.h"
 #include "base/text.h"
+#include "daemon/logins.h"
 #include "daemon/shims.h"
 #include "isolate/scope.h"
 
@@ -185,6 +186,7 @@ void instance_repair(struct daemon *daemon)
     if (daemon->enforced && faccessat(daemon->tree.fds[HIERARCHY_UNIFIED], "cgroup.procs", F_OK, 0) < 0 &&
         open_tree(daemon, &err) < 0)
         log_line("%s", err.message);
+    logins_refresh(daemon);
 }
 
 void instance_close(struct daemon *daemon)
@@ -237,5 +239,6 @@ int instance_teardown(struct daemon *daemon, const char *state_directory, bool f
         poll(NULL, 0, 5);
     if (!force && tree_has_running_jobs(&daemon->tree))
         return error_say(err, EBUSY, "jobs are running; let them end, or use --force");
-    return tree_destroy(&daemon->tree, err);
+    r = tree_destroy(&daemon->tree, err);
+    return r < 0 ? r : logins_teardown(daemon, err);
 }

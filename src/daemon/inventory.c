@@ -8,6 +8,7 @@
 #include "daemon/bookings.h"
 #include "daemon/confine.h"
 #include "daemon/health.h"
+#include "daemon/logins.h"
 #include "daemon/merge.h"
 #include "plugins/plugin.h"
 #include "plugins/reports.h"
@@ -96,8 +97,10 @@ void inventory_settle(struct daemon *daemon)
 
     bookings_refresh(daemon);
     daemon->should_schedule = true;
-    if (inventory_is_guarded(daemon) && buffer_assign(&daemon->managed_nodes, managed.data, managed.size))
+    if (inventory_is_guarded(daemon) && buffer_assign(&daemon->managed_nodes, managed.data, managed.size)) {
         confine_refresh_filters(daemon);
+        logins_refresh(daemon);
+    }
 }
 
 /* Returns how many devices that concerns. */

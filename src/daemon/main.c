@@ -12,6 +12,7 @@
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
+#include "daemon/logins.h"
 #include "daemon/methods.h"
 #include "daemon/numa.h"
 #include "daemon/programming.h"
@@ -161,6 +162,7 @@ static int serve(struct daemon *daemon, const struct options *options, struct al
     if (r < 0)
         return r;
 
+    logins_start(daemon);
     hotplug_listen(daemon);
     numa_load(daemon);
     auto_free char *notice = confine_notice(daemon, NULL);
@@ -223,6 +225,7 @@ static void daemon_free(struct daemon *daemon)
         jobs_forget(daemon->jobs);
     scheduler_free(daemon->scheduler);
     buffer_clear(&daemon->pool_line);
+    logins_done(daemon);
     instance_close(daemon);
     machine_done(&daemon->machine);
     numa_done(daemon);

@@ -5,6 +5,7 @@
 #include "daemon/callers.h"
 #include "daemon/confine.h"
 #include "daemon/health.h"
+#include "daemon/instance.h"
 #include "daemon/inventory.h"
 #include "daemon/methods.h"
 #include "daemon/numa.h"
@@ -155,8 +156,11 @@ int method_get_machine(struct connection *connection, json_t *parameters, struct
                                    state_names[(*plugin)->state], "reason", json_bytes((*plugin)->problem)));
 
     auto_free char *notice = confine_notice(daemon, NULL);
-    connection_reply(connection, json_pack("{s:s, s:i, s:s, s:o?, s:o, s:o}", "version", ALLOT_VERSION, "pid",
-                                           getpid(), "isolation", isolation_name(daemon), "notice",
-                                           json_bytes(notice), "resources", resources, "plugins", plugins));
+    connection_reply(connection,
+                     json_pack("{s:s, s:i, s:b, s:o, s:s, s:o?, s:o, s:o}", "version", ALLOT_VERSION, "pid",
+                               getpid(), "private", !instance_serves_all_users(daemon->is_private),
+                               "state_directory", json_bytes(daemon->state_directory), "isolation",
+                               isolation_name(daemon), "notice", json_bytes(notice), "resources", resources,
+                               "plugins", plugins));
     return 0;
 }

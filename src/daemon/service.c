@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "daemon/intake.h"
+#include "daemon/logins.h"
 #include "daemon/methods.h"
 
 #define SERVICE "org.varlink.service"
@@ -67,6 +68,8 @@ static const struct {
     {"io.allot.GetTopology", method_get_topology},
     {"io.allot.Drain", method_drain},
     {"io.allot.Resume", method_resume},
+    {"io.allot.GetLoginFence", method_get_login_fence},
+    {"io.allot.SetLoginFence", method_set_login_fence},
     {"io.allot.ListQueues", method_list_queues},
     {"io.allot.Reload", method_reload},
     {"io.allot.GetMachine", method_get_machine},

@@ -10,6 +10,7 @@
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
 #include "daemon/lifecycle.h"
+#include "daemon/logins.h"
 #include "daemon/queues.h"
 #include "daemon/server.h"
 #include "daemon/shims.h"
@@ -50,12 +51,16 @@ static int commit(struct daemon *daemon, struct allot_error *err)
 static void act_on_saved(struct daemon *daemon)
 {
     auto_buffer struct buffer saved = {0};
+    bool has_lease = false;
 
     daemon->devices_unsaved = false;
     for (struct live_job *live = take_pointer(&daemon->unsaved); live; live = live->next_unsaved) {
         live->unsaved = false;
+        has_lease |= live->job.kind == JOB_LEASE;
         buffer_append(&saved, &live, sizeof(struct live_job *));
     }
+    if (has_lease)
+        logins_refresh(daemon);
 
     /* Starts come first, since a device is idle until then. */
     VECTOR_FOREACH(struct live_job *, live, &saved)

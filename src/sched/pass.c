@@ -66,7 +66,9 @@ static bool try_claimants(const struct pass *pass)
 static bool try_reclaim(const struct pass *pass, struct ticket *ticket)
 {
     struct scheduler *scheduler = pass->scheduler;
-    if (!pass->decision || !scheduler->policy->preempts)
+    /* A job that only asks whether there is room just now, as the doctor's do, is worth nobody's work. */
+    uint64_t patience_usec = ticket->job->wait_timeout_usec;
+    if (!pass->decision || !scheduler->policy->preempts || (patience_usec && patience_usec < USEC_PER_SEC))
         return false;
 
     ticket->claim_is_firm = guarantee_is_firm(scheduler, ticket);

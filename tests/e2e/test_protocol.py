@@ -152,6 +152,8 @@ def test_every_method_replies_as_the_interface_says(machine, connect):
     client.call("OpenLog", id=job)
     client.call("GetMachine")
     client.call("ListQueues")
+    client.call("GetLoginFence")
+    client.call("SetLoginFence", on=False, exempt={"console": True, "users": [7]})
     assert len(client.call("GetTopology")["devices"]) == 4
     hold = client.call("Hold")["id"]
     assert client.call("CancelAll", filter={"first": hold, "last": hold})["ids"] == [hold]
