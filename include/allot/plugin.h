@@ -207,7 +207,10 @@ struct allot_bitstream {
 enum allot_plugin_flags {
     /* No other call uses anything that `discover` has stored. They are then made in a second process, which
      * never discovers, so that no job waits for a health check. */
-    ALLOT_PLUGIN_DISCOVERS_APART = 1
+    ALLOT_PLUGIN_DISCOVERS_APART = 1,
+    /* When a running job gets more devices, `allocated` is given all of the job's, those in use too. Commands
+     * that are then started in the job get variables that name them all. */
+    ALLOT_PLUGIN_ALLOCATES_ALL = 2
 };
 
 struct allot_plugin {
@@ -226,9 +229,10 @@ struct allot_plugin {
      * -ENODEV means that the machine has no such hardware. */
     int (*discover)(void *state, struct allot_device_sink *sink, struct allot_error *err);
 
-    /* Optional. Called before a job starts, and with only the new devices when a running job gets more.
-     * After a crash it may be repeated with no `released` between. Also called once after `open`, before
-     * any `discover`, with job 0 and no ids: that spec goes to every job that holds none of these devices. */
+    /* Optional. Called before a job starts, and with only the new devices when a running job gets more (but
+     * see ALLOT_PLUGIN_ALLOCATES_ALL). After a crash it may be repeated with no `released` between. Also
+     * called once after `open`, before any `discover`, with job 0 and no ids: that spec goes to every job
+     * that holds none of these devices. */
     int (*allocated)(void *state, const struct allot_grant *grant, struct allot_runtime_spec *spec,
                      struct allot_error *err);
 

@@ -111,5 +111,5 @@ const struct allot_plugin allot_plugin = {
     .discover = amd_discover,
     .allocated = amd_allocated,
     .close = amd_close,
-    .flags = ALLOT_PLUGIN_DISCOVERS_APART,
+    .flags = ALLOT_PLUGIN_DISCOVERS_APART | ALLOT_PLUGIN_ALLOCATES_ALL,
 };

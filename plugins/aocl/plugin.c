@@ -200,6 +200,7 @@ const struct allot_plugin allot_plugin = {
     .allocated = aocl_allocated,
     .released = aocl_released,
     .close = aocl_close,
+    .flags = ALLOT_PLUGIN_ALLOCATES_ALL,
     .bitstream_suffix = ".aocx",
     .program = aocl_program,
 };

@@ -152,5 +152,5 @@ const struct allot_plugin allot_plugin = {
     .discover = intel_discover,
     .allocated = intel_allocated,
     .close = intel_close,
-    .flags = ALLOT_PLUGIN_DISCOVERS_APART,
+    .flags = ALLOT_PLUGIN_DISCOVERS_APART | ALLOT_PLUGIN_ALLOCATES_ALL,
 };

@@ -77,5 +77,5 @@ const struct allot_plugin allot_plugin = {
     .discover = nec_discover,
     .allocated = nec_allocated,
     .close = nec_close,
-    .flags = ALLOT_PLUGIN_DISCOVERS_APART,
+    .flags = ALLOT_PLUGIN_DISCOVERS_APART | ALLOT_PLUGIN_ALLOCATES_ALL,
 };

@@ -111,5 +111,5 @@ const struct allot_plugin allot_plugin = {
     .open = nvidia_open,
     .discover = nvidia_discover,
     .allocated = nvidia_allocated,
-    .flags = ALLOT_PLUGIN_DISCOVERS_APART,
+    .flags = ALLOT_PLUGIN_DISCOVERS_APART | ALLOT_PLUGIN_ALLOCATES_ALL,
 };

@@ -183,5 +183,5 @@ const struct allot_plugin allot_plugin = {
     .discover = script_discover,
     .allocated = script_allocated,
     .close = script_close,
-    .flags = ALLOT_PLUGIN_DISCOVERS_APART,
+    .flags = ALLOT_PLUGIN_DISCOVERS_APART | ALLOT_PLUGIN_ALLOCATES_ALL,
 };

@@ -106,12 +106,39 @@ static void on_probed(const json_t *reply, const char *problem, void *part)
     end_part(part);
 }
 
+/* Its own, and those of the same plugin that a running job has already, in discovery order. */
+static void list_all_devices(const struct hook_part *part, struct buffer *ids)
+{
+    const struct live_job *live = part->run->live;
+
+    MACHINE_FOREACH_DEVICE(device, &live->daemon->machine)
+        if (strings_contain(&part->ids, device->id) ||
+            (strings_contain(&live->job.devices, device->id) &&
+             inventory_plugin_of(live->daemon, device) == part->plugin))
+            strings_add(ids, device->id);
+}
+
+static bool adds_to_earlier_devices(const struct hook_part *part)
+{
+    const struct live_job *live = part->run->live;
+
+    STRINGS_FOREACH(id, &live->job.devices) {
+        const struct device *device = machine_device(&live->daemon->machine, id);
+
+        if (device && inventory_plugin_of(live->daemon, device) == part->plugin)
+            return true;
+    }
+    return false;
+}
+
 static void on_allocated(const json_t *reply, const char *problem, void *userdata)
 {
     struct hook_part *part = userdata;
     struct hook_result *result = &part->run->result;
 
-    json_to_strings(json_object_get(reply, "environment"), &result->environment);
+    /* Variables that named only the new devices would hide the others. */
+    if (part->plugin->allocates_all || !adds_to_earlier_devices(part))
+        json_to_strings(json_object_get(reply, "environment"), &result->environment);
     reports_read_ranges(json_object_get(reply, "nodes"), &result->nodes);
     if (problem && !result->problem)
         result->problem = must_format("plugin %s: %s", part->plugin->entry->key, problem);
@@ -124,11 +151,16 @@ static void on_allocated(const json_t *reply, const char *problem, void *userdat
 
 static void allocate_part(struct hook_part *part)
 {
+    auto_buffer struct buffer all = {0};
+
+    if (part->plugin->allocates_all && adds_to_earlier_devices(part))
+        list_all_devices(part, &all);
+
     /* A plugin that has gone down since the devices were chosen cannot vouch for them. */
     if (part->plugin->state != PLUGIN_READY)
         on_allocated(NULL, part->plugin->problem ?: "it is not ready", part);
     else if (part->plugin->has_allocated)
-        call_plugin(part, "allocated", &part->ids, 0, on_allocated);
+        call_plugin(part, "allocated", all.size > 0 ? &all : &part->ids, 0, on_allocated);
     else
         end_part(part);
 }

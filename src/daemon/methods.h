@@ -14,12 +14,16 @@ method_handler method_release, method_wait, method_wait_all, method_cancel, meth
     method_open_log;
 method_handler method_update, method_list_queues, method_reload;
 method_handler method_list_devices, method_drain, method_resume, method_get_machine, method_get_topology;
+method_handler method_exec, method_attach;
 method_handler method_get_yarn, method_start_yarn_agent;
 
 struct submission;
 
 /* Admits it, and has the caller answered. May take its job and command. */
 int methods_create_job(struct connection *connection, struct submission *submission, struct allot_error *err);
+
+/* Whether the descriptor that came with the call is one. */
+bool methods_has_lifeline(const struct connection *connection);
 
 /* Who cancelled it, as its reason. The caller's to free. */
 char *methods_cancel_reason(const struct connection *connection, const struct job *job);

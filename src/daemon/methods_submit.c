@@ -46,16 +46,19 @@ static bool has_socket_option(int fd, int option, int wanted)
     return getsockopt(fd, SOL_SOCKET, option, &value, &size) == 0 && value == wanted;
 }
 
+bool methods_has_lifeline(const struct connection *connection)
+{
+    int fd = connection->stream.received_fd;
+
+    return has_socket_option(fd, SO_DOMAIN, AF_UNIX) && has_socket_option(fd, SO_TYPE, SOCK_SEQPACKET);
+}
+
 static int check_caller(const struct connection *connection, enum job_kind kind, struct allot_error *err)
 {
-    int lifeline_fd = connection->stream.received_fd;
-
     if (!instance_serves_all_users(connection->daemon->is_private) &&
         connection->peer.identity.uid != geteuid())
         return error_say(err, EPERM, "this daemon runs jobs only for its own user, uid %u", geteuid());
-    if (kind == JOB_ATTACHED &&
-        (!connection->wants_more || !has_socket_option(lifeline_fd, SO_DOMAIN, AF_UNIX) ||
-         !has_socket_option(lifeline_fd, SO_TYPE, SOCK_SEQPACKET)))
+    if (kind == JOB_ATTACHED && (!connection->wants_more || !methods_has_lifeline(connection)))
         return error_say(err, EINVAL,
                          "Run needs 'more' and a lifeline socket; otherwise use Submit and Wait");
     return 0;

@@ -81,6 +81,12 @@ static int apply_to_running(struct live_job *live, const struct change *change,
     programming_note_holder(live, &result->ids);
     buffer_append(&job->devices, result->ids.data, result->ids.size);
     buffer_append(&job->runtime_nodes, result->nodes.data, result->nodes.size);
+
+    /* For `allot exec`. Of two settings of a variable, the first counts. */
+    auto_buffer struct buffer variables = {0};
+    buffer_append(&variables, result->environment.data, result->environment.size);
+    buffer_append(&variables, job->runtime_env.data, job->runtime_env.size);
+    buffer_assign(&job->runtime_env, variables.data, variables.size);
     return 0;
 }
 

@@ -52,6 +52,8 @@ static const struct {
 } methods[] = {
     {"io.allot.Submit", method_submit},
     {"io.allot.Run", method_run},
+    {"io.allot.Exec", method_exec},
+    {"io.allot.Attach", method_attach},
     {"io.allot.Acquire", method_acquire},
     {"io.allot.Hold", method_hold},
     {"io.allot.Retry", method_retry},

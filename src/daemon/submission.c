@@ -24,8 +24,8 @@ void submission_done(struct submission *submission)
     delegation_done(&submission->delegation);
 }
 
-static int read_command(json_t *json, enum job_kind kind, struct job_command *command,
-                        struct allot_error *err)
+int submission_read_command(json_t *json, enum job_kind kind, struct job_command *command,
+                            struct allot_error *err)
 {
     int r = parameters_read(json,
                             (struct parameter[]){{"argv", PARAMETER_STRINGS, &command->argv, true},
@@ -188,7 +188,7 @@ int submission_read(json_t *parameters, struct submission *submission, struct al
     if (r == 0)
         r = parameters_read(request, inner, err);
     if (r == 0 && command)
-        r = read_command(command, job->kind, &submission->command, err);
+        r = submission_read_command(command, job->kind, &submission->command, err);
     if (r == 0)
         r = read_array(ranges, submission, err);
     if (r == 0)

@@ -22,4 +22,6 @@ struct submission {
 
 /* Set the job's kind first. A batch job may turn out to be an array. */
 int submission_read(json_t *parameters, struct submission *submission, struct allot_error *err);
+int submission_read_command(json_t *json, enum job_kind kind, struct job_command *command,
+                            struct allot_error *err);
 void submission_done(struct submission *submission);

@@ -71,6 +71,7 @@ static int call_open(struct host *host, const json_t *request, const struct allo
     json_object_set_new(reply, "read_image", json_boolean(host->plugin.read_image));
     json_object_set_new(reply, "suffix", json_bytes(host->plugin.bitstream_suffix ?: ""));
     json_object_set_new(reply, "apart", json_boolean(host->plugin.flags & ALLOT_PLUGIN_DISCOVERS_APART));
+    json_object_set_new(reply, "all", json_boolean(host->plugin.flags & ALLOT_PLUGIN_ALLOCATES_ALL));
     return call_allocated(host, nothing, reply, err);
 }
 

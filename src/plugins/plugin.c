@@ -142,6 +142,7 @@ static void on_opened(const json_t *reply, const char *problem, void *userdata)
         reports_read_ranges(json_object_get(reply, "guards"), &plugin->guards);
         json_to_strings(json_object_get(reply, "environment"), &plugin->idle_env);
         plugin->has_allocated = json_is_true(json_object_get(reply, "allocated"));
+        plugin->allocates_all = json_is_true(json_object_get(reply, "all"));
         plugin->has_released = json_is_true(json_object_get(reply, "released"));
         plugin->has_choose = json_is_true(json_object_get(reply, "choose"));
         plugin->has_program = json_is_true(json_object_get(reply, "program"));
