@@ -13,7 +13,7 @@ YARN_RULE = "YARN's rule"
 
 
 class Row(Enum):
-    """In the table's order. {depth} and {burst} stand for the sizes of the run."""
+    """In the table's order. {depth}, {burst} and {finished} stand for the sizes of the run."""
 
     BLOCKING = "Blocking one-GPU job, ms"
     BLOCKING_P99 = "The same, 99th percentile, ms"
@@ -39,6 +39,16 @@ class Row(Enum):
     DEVICES_SHORT = "`devices` with 10 waiting, ms"
     DEVICES_LONG = "`devices` with {depth:,} waiting, ms"
     RESTART_LONG = "Restart after `kill -9` with {depth:,} waiting, ms"
+    REPORT_YOUNG = "`report` with 10 finished, ms"
+    REPORT_AGED = "`report` with {finished:,} finished, ms"
+    REPORT_WEEK_YOUNG = "`report --since 7d` with 10 finished, ms"
+    REPORT_WEEK_AGED = "`report --since 7d` with {finished:,} finished, ms"
+    RUNS_YOUNG = "ListRuns with 10 finished, ms"
+    RUNS_AGED = "ListRuns, the newest 1,000 of {finished:,} finished, ms"
+    PS_YOUNG = "`ps` with 10 finished, ms"
+    PS_AGED = "`ps` with {finished:,} finished, ms"
+    RESTART_YOUNG = "Restart after `kill -9` with 10 finished, ms"
+    RESTART_AGED = "Restart after `kill -9` with {finished:,} finished, ms"
     LIBRARY_RUN = "Blocking one-GPU job through liballot, ms"
     VARLINK_RUN = "Submit and Wait over raw Varlink, ms"
     LIBRARY_BURST = "{burst:,} jobs through liballot, per second"

@@ -104,7 +104,7 @@ def _number(value: float | None) -> str:
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]], plan: Plan) -> str:
-    lines = [[title.format(depth=plan.depth, burst=plan.burst), *cells] for title, *cells in (header, *rows)]
+    lines = [[title.format(**vars(plan)), *cells] for title, *cells in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * widths[0], *(":".rjust(width, "-") for width in widths[1:])])
     return "\n".join(

@@ -22,6 +22,7 @@ from measures.choosing import choosing
 from measures.discovery import health, listing
 from measures.floor import floor
 from measures.grants import grants
+from measures.history import history
 from measures.jobs import blocking, burst, handover
 from measures.library import library
 from measures.philly import philly
@@ -39,7 +40,19 @@ from timing import build_programs
 
 SYSTEMS: dict[str, type[System]] = {Allot.name: Allot, TaskSpooler.name: TaskSpooler, Slurm.name: Slurm}
 SYSTEM_MEASURES = {measure.__name__: measure for measure in (blocking, burst, handover, backlog, library)}
-ROOT_MEASURES = (arrays, floor, health, listing, grants, bitstreams, lockstep, yarn, assigning, executor)
+ROOT_MEASURES = (
+    arrays,
+    floor,
+    history,
+    health,
+    listing,
+    grants,
+    bitstreams,
+    lockstep,
+    yarn,
+    assigning,
+    executor,
+)
 LONE_MEASURES = {
     measure.__name__: measure for measure in (philly, choosing, placement, programmings, *ROOT_MEASURES)
 }

@@ -37,7 +37,7 @@ config = declare_dependency(
   dependencies: [model, yaml],
   link_with: static_library('config',
     'config/accounts.c', 'config/config.c', 'config/document.c', 'config/mappings.c', 'config/queues.c',
-    'config/pools.c', 'config/shares.c', 'config/validate.c', 'config/yarn.c',
+    'config/history.c', 'config/pools.c', 'config/shares.c', 'config/validate.c', 'config/yarn.c',
     dependencies: [model, yaml]))
 
 subdir('import')
@@ -122,6 +122,8 @@ interface_hash = import('fs').hash('protocol/io.allot.varlink', 'sha1')
 executable('allotd',
   'store/database.c', 'store/job_rows.c', 'store/jobs.c', 'store/machine.c', 'store/usage.c',
   'isolate/scope.c', 'isolate/slice.c', 'daemon/logins.c',
+  'store/history_removal.c', 'store/history_runs.c', 'store/history_totals.c',
+  'daemon/history.c', 'daemon/history_methods.c', 'daemon/retention.c', 'daemon/watchers.c',
   'daemon/callers.c', 'daemon/check.c', 'daemon/confine.c', 'daemon/health.c', 'daemon/hooks.c',
   'daemon/instance.c', 'daemon/inventory.c', 'daemon/jobs.c', 'daemon/launch.c', 'daemon/lease.c',
   'daemon/lifecycle.c', 'daemon/logs.c', 'daemon/main.c', 'daemon/methods_jobs.c', 'daemon/methods_machine.c',

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "config/accounts.h"
 #include "config/document.h"
+#include "config/history.h"
 #include "config/queues.h"
 
 #include <ctype.h>
@@ -210,6 +211,8 @@ static int read_section(struct document *document, const char *key, const yaml_n
         return read_pools(document, value, &reader->config->pools);
     if (strcmp(key, "yarn") == 0)
         return read_yarn(document, value, &reader->config->yarn);
+    if (strcmp(key, "history") == 0)
+        return read_history(document, value, &reader->config->history_keep_usec);
     if (strcmp(key, "isolation") == 0)
         return read_isolation(document, value, reader->config);
 
@@ -220,7 +223,7 @@ static int read_section(struct document *document, const char *key, const yaml_n
     if (!later)
         return document_reject(document, key_node,
                                "unknown key '%s'; expected devices, resources, queues, mappings, preemption, "
-                               "admins, pools, yarn or isolation",
+                               "admins, history, pools, yarn or isolation",
                                key);
     *later = value;
     return 0;

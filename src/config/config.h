@@ -38,7 +38,8 @@ struct config {
     struct policy policy;
     struct buffer pools; /* of struct device_pool */
     struct yarn_settings yarn;
-    struct buffer notes; /* strings, each with its file and line */
+    uint64_t history_keep_usec; /* 0: the default; USEC_NEVER: for ever */
+    struct buffer notes;        /* strings, each with its file and line */
     bool advisory;
 };
 

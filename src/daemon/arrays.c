@@ -98,6 +98,7 @@ struct live_job *arrays_make_task(struct live_job *array)
     job.id = ++daemon->last_job_id;
     job.kind = JOB_BATCH;
     job.submitted_usec = parent->submitted_usec;
+    job.ready_usec = parent->ready_usec;
     job.array_id = parent->id;
     job.task_id =
         tasks_id_at(&array->sweep->command.task_ranges, &array->sweep->cursor, parent->tasks.made++);

@@ -84,6 +84,7 @@ struct server {
     struct connection *awaiting_save; /* whose replies are ready */
     struct connection *awaiting_all;  /* in WaitAll */
     struct connection *awaiting_reload;
+    struct connection *watchers;
     struct user_load *loads;
     size_t connections_per_user;
     bool is_open;
@@ -147,6 +148,10 @@ struct daemon {
     bool should_schedule;
     char *stall; /* a shortage that has paused all starts */
     sd_event_source *stall_timer;
+
+    struct history *history;
+    struct retention *retention;
+    struct told *told; /* only while there are watchers */
 
     struct shim_pool shims;
     struct server server;

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "daemon/jobs.h"
 #include "daemon/lifecycle.h"
 
@@ -85,8 +86,10 @@ static void tell_dependant(struct live_job *live, struct ending ending)
     if (!buffer_assign(&live->job.dependencies, unmet.data, unmet.size))
         return;
     jobs_touch(live);
-    if (unmet.size == 0)
+    if (unmet.size == 0) {
+        live->job.ready_usec = date_usec();
         lifecycle_enqueue(live);
+    }
 }
 
 void dependencies_settle(struct daemon *daemon)

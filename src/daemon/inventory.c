@@ -9,6 +9,7 @@
 #include "daemon/confine.h"
 #include "daemon/health.h"
 #include "daemon/logins.h"
+#include "daemon/history.h"
 #include "daemon/merge.h"
 #include "plugins/plugin.h"
 #include "plugins/reports.h"
@@ -180,6 +181,7 @@ static void take_discovery(struct daemon *daemon, struct plugin *plugin, const j
     } else {
         plugin->has_offered |= json_array_size(reports) > 0;
         merge_devices(daemon, plugin, reports);
+        history_note_readings(daemon, plugin);
     }
 }
 

@@ -64,7 +64,7 @@ void lease_end(struct live_job *live, const char *reason)
 {
     auto_free char *time_limit_reason = live->timed_out ? view_time_limit_reason(&live->job) : NULL;
 
-    preempt_requeue(live);
+    preempt_requeue(live, date_usec());
     if (live->job.state == ALLOT_WAITING)
         lifecycle_cancel(live, 0, reason ?: "released before its turn");
     else if (live->timed_out)

@@ -8,6 +8,7 @@
 #include "daemon/bookings.h"
 #include "daemon/confine.h"
 #include "daemon/dependencies.h"
+#include "daemon/history.h"
 #include "daemon/hooks.h"
 #include "daemon/instance.h"
 #include "daemon/inventory.h"
@@ -163,6 +164,7 @@ static bool try_again(struct live_job *live, enum allot_state state, int exit_co
     auto_free char *news = must_format("%s; retry %" PRIu64 " of %" PRIu64 " follows", reason ?: status,
                                        ++job->attempts, job->retries);
     logs_append_line(&live->daemon->logs, job->id, news);
+    history_note_rerun(live, job_state_name(state), job->ended_usec);
     source_clear(&live->timer);
     text_assign(&job->reason, NULL);
     job->ended_usec = job->preempted_for = 0;
@@ -310,6 +312,7 @@ static void on_devices_prepared(struct live_job *live, const struct hook_result 
     live->left_no_trace = false;
     job->state = ALLOT_RUNNING;
     job->started_usec = date_usec();
+    job->ready_usec = MAX(job->ready_usec, job->starts_usec);
     bookings_on_start(live);
     live->phase = PHASE_STARTING;
     /* Its time limit runs from now, and only now can it be preempted. */

@@ -81,6 +81,11 @@ void logs_append_line(const struct logs *logs, uint64_t id, const char *text)
         dprintf(fd, "allot: %s\n", buffer_text(&printable));
 }
 
+void logs_remove(const struct logs *logs, uint64_t id)
+{
+    unlinkat(logs->fd, file_name("", id).text, 0);
+}
+
 int logs_open(struct logs *logs, const char *state_directory, struct allot_error *err)
 {
     logs->path = must_format("%s/logs", state_directory);

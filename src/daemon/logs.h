@@ -22,3 +22,4 @@ int logs_create(struct logs *logs, uint64_t id, uid_t uid, gid_t gid, bool is_re
 int logs_read(const struct logs *logs, uint64_t id);
 /* In allot's name, if the job has a log. */
 void logs_append_line(const struct logs *logs, uint64_t id, const char *text);
+void logs_remove(const struct logs *logs, uint64_t id);

@@ -7,6 +7,7 @@
 #include "daemon/check.h"
 #include "daemon/chores.h"
 #include "daemon/confine.h"
+#include "daemon/history.h"
 #include "daemon/hotplug.h"
 #include "daemon/instance.h"
 #include "daemon/inventory.h"
@@ -18,9 +19,11 @@
 #include "daemon/programming.h"
 #include "daemon/queues.h"
 #include "daemon/recovery.h"
+#include "daemon/retention.h"
 #include "daemon/server.h"
 #include "daemon/shims.h"
 #include "daemon/turn.h"
+#include "daemon/watchers.h"
 #include "loop/events.h"
 #include "plugins/plugin.h"
 
@@ -159,6 +162,8 @@ static int serve(struct daemon *daemon, const struct options *options, struct al
         r = inventory_start_plugins(daemon, err);
     if (r == 0)
         r = recovery_run(daemon, err);
+    if (r == 0)
+        r = history_start(daemon, err);
     if (r < 0)
         return r;
 
@@ -223,6 +228,9 @@ static void daemon_free(struct daemon *daemon)
     shims_done(daemon);
     while (daemon->jobs)
         jobs_forget(daemon->jobs);
+    history_done(daemon);
+    retention_done(daemon);
+    watchers_done(daemon);
     scheduler_free(daemon->scheduler);
     buffer_clear(&daemon->pool_line);
     logins_done(daemon);

@@ -5,6 +5,7 @@
 #include "daemon/bookings.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
+#include "daemon/history.h"
 #include "daemon/hooks.h"
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
@@ -87,6 +88,7 @@ static int apply_to_running(struct live_job *live, const struct change *change,
     buffer_append(&variables, result->environment.data, result->environment.size);
     buffer_append(&variables, job->runtime_env.data, job->runtime_env.size);
     buffer_assign(&job->runtime_env, variables.data, variables.size);
+    history_note_growth(live, &change->extra);
     return 0;
 }
 

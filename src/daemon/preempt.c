@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "daemon/history.h"
 #include "daemon/jobs.h"
 #include "daemon/lifecycle.h"
 #include "loop/events.h"
@@ -44,7 +45,7 @@ void preempt_victims(struct daemon *daemon, const struct decision *decision)
     timer_set(daemon->event, &daemon->reclaim_timer, grace_usec + RECHECK_USEC, on_recheck_due, daemon);
 }
 
-bool preempt_requeue(struct live_job *live)
+bool preempt_requeue(struct live_job *live, uint64_t ended_usec)
 {
     struct job *job = &live->job;
     if (!job->preempted_for)
@@ -55,6 +56,8 @@ bool preempt_requeue(struct live_job *live)
     if (job->kind != JOB_BATCH)
         return false;
 
+    if (ended_usec)
+        history_note_rerun(live, "preempted", ended_usec);
     job->cancelling = false;
     text_assign(&job->reason, NULL);
     live->was_staged = false;

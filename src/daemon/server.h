@@ -19,6 +19,7 @@ enum caller_role {
     ROLE_RELOAD,
     ROLE_SAVE,
     ROLE_PARKED,
+    ROLE_WATCH,
 };
 
 struct connection {

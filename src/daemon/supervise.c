@@ -111,13 +111,13 @@ void supervise_on_report(struct live_job *live, const struct shim_report *report
 
         if (is_shortage)
             lifecycle_stall(live->daemon, report->failure);
-        if (!preempt_requeue(live))
+        if (!preempt_requeue(live, 0))
             lifecycle_roll_back(live, is_shortage ? NULL : "its process was killed before it could start");
     } else if (!report && live->shims_lost++ == 0) {
         adopt(live);
     } else if (!report) {
         timer_set(live->daemon->event, &live->timer, READOPT_PAUSE_USEC, on_adoption_due, live);
-    } else if (report->ending != ENDING_CANCELLED || !preempt_requeue(live)) {
+    } else if (report->ending != ENDING_CANCELLED || !preempt_requeue(live, report->ended_usec)) {
         auto_free char *reason = explain_end(live, report);
         enum allot_state state = shim_report_state(report);
 

@@ -7,13 +7,16 @@
 #include "daemon/callers.h"
 #include "daemon/confine.h"
 #include "daemon/dependencies.h"
+#include "daemon/history.h"
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
 #include "daemon/lifecycle.h"
 #include "daemon/logins.h"
 #include "daemon/queues.h"
+#include "daemon/retention.h"
 #include "daemon/server.h"
 #include "daemon/shims.h"
+#include "daemon/watchers.h"
 #include "loop/events.h"
 
 #define EVENTS_PER_TURN 256
@@ -45,6 +48,7 @@ static int commit(struct daemon *daemon, struct allot_error *err)
         else
             store_update_job(daemon->store, &daemon->machine, &live->job, active);
     }
+    history_write(daemon);
     return store_commit(daemon->store, err);
 }
 
@@ -54,6 +58,7 @@ static void act_on_saved(struct daemon *daemon)
     bool has_lease = false;
 
     daemon->devices_unsaved = false;
+    history_on_saved(daemon);
     for (struct live_job *live = take_pointer(&daemon->unsaved); live; live = live->next_unsaved) {
         live->unsaved = false;
         has_lease |= live->job.kind == JOB_LEASE;
@@ -72,8 +77,11 @@ static void act_on_saved(struct daemon *daemon)
             confine_remove(*live);
         jobs_drop_command(*live);
         callers_on_saved(*live);
-        if ((*live)->phase == PHASE_FINISHED && !(*live)->unsaved)
+        watchers_on_job_saved(*live);
+        if ((*live)->phase == PHASE_FINISHED && !(*live)->unsaved) {
+            history_note_finished(*live);
             jobs_forget(*live);
+        }
     }
     shims_on_saved(daemon);
 }
@@ -121,8 +129,13 @@ static void finish_turn(struct daemon *daemon)
     if (has_unsaved(daemon))
         save(daemon);
     server_end_turn(daemon);
-    if (!daemon->should_schedule && !has_unsaved(daemon))
+    if (!has_unsaved(daemon))
+        watchers_end_turn(daemon);
+    if (!daemon->should_schedule && !has_unsaved(daemon)) {
+        history_work(daemon);
+        retention_work(daemon);
         launch_stage_next(daemon);
+    }
 }
 
 int turn_loop(struct daemon *daemon, struct allot_error *err)

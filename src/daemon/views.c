@@ -13,6 +13,7 @@
 #include "daemon/shares.h"
 #include "model/bitstream.h"
 #include "sched/explain.h"
+#include "store/history_removal.h"
 
 #include <inttypes.h>
 
@@ -192,7 +193,7 @@ int view_add_job(struct daemon *daemon, uint64_t id, bool whole, json_t *paramet
                                        (struct job_query){SELECT_ALL, id - 1, id}, keep_view,
                                        &(struct job_listing){daemon, parameters, .whole = whole}, err);
 
-    return r > 0 ? 0 : r < 0 ? r : error_say(err, ENOENT, "there is no job %" PRIu64, id);
+    return r > 0 ? 0 : r < 0 ? r : store_no_such_job(daemon->store, id, err);
 }
 
 static json_t *view_processes(const struct buffer *processes)

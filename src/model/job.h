@@ -74,6 +74,7 @@ struct job {
     uint64_t time_limit_usec; /* 0: none, as for the next one */
     uint64_t wait_timeout_usec;
     uint64_t submitted_usec; /* dates; 0 until they happen */
+    uint64_t ready_usec;     /* when its last run ended, its dependencies were met or its booking was due */
     uint64_t started_usec;
     uint64_t ended_usec;
 

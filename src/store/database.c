@@ -84,7 +84,7 @@ void database_write(struct store *store, sqlite3_stmt *statement)
     run_write(store, statement);
 }
 
-static void forget_contexts(struct store *store)
+void database_forget_contexts(struct store *store)
 {
     for (size_t i = 0; i < RECENT_CONTEXTS; i++) {
         store->contexts[i].id = 0;
@@ -101,7 +101,7 @@ int store_commit(struct store *store, struct allot_error *err)
         return 0;
 
     store->write_failed = false;
-    forget_contexts(store);
+    database_forget_contexts(store);
     sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL);
     /* After a checkpoint the log is overwritten from its start, which needs no new space. */
     sqlite3_wal_checkpoint(store->db, NULL);
@@ -237,7 +237,7 @@ void store_close(struct store *store)
     for (size_t i = 0; i < STATEMENTS_MAX; i++)
         sqlite3_finalize(store->statements[i].statement);
     sqlite3_close(store->db);
-    forget_contexts(store);
+    database_forget_contexts(store);
     free(store->path);
     free(store);
 }

@@ -43,6 +43,7 @@ sqlite3_stmt *database_query(struct store *store, const char *sql, const char *t
 int database_step(struct store *store, sqlite3_stmt *statement, struct allot_error *err);
 /* Runs a query within the open transaction. A failure is kept for store_commit. */
 void database_write(struct store *store, sqlite3_stmt *statement);
+void database_forget_contexts(struct store *store);
 
 uint64_t column_number(sqlite3_stmt *row, int column);
 /* Borrowed until the next step. */

@@ -50,6 +50,15 @@ static const char *const format_steps[FORMAT_VERSION] = {
     "ALTER TABLE jobs ADD tasks_made INTEGER;"
     "ALTER TABLE jobs ADD tasks_done INTEGER;"
     "ALTER TABLE jobs ADD tasks_failed INTEGER;"
+    "ALTER TABLE jobs ADD ready_usec INTEGER;"
+    "CREATE TABLE runs (length_class INTEGER, started_usec INTEGER, job INTEGER, ended_usec INTEGER,"
+    "  uid INTEGER, share INTEGER, name TEXT, queue TEXT, state TEXT, devices BLOB,"
+    "  PRIMARY KEY (length_class, started_usec, job)) WITHOUT ROWID;"
+    "CREATE TABLE totals (length_usec INTEGER, start_usec INTEGER, uid INTEGER, queue TEXT, resource TEXT,"
+    "  runs INTEGER, failed INTEGER, wait_seconds REAL, longest_wait_seconds REAL, held_change INTEGER,"
+    "  held_delay INTEGER, watched_seconds REAL, idle_seconds REAL,"
+    "  PRIMARY KEY (length_usec, start_usec, uid, queue, resource)) WITHOUT ROWID;"
+    "CREATE TABLE passed_over (job INTEGER PRIMARY KEY);"
     "CREATE INDEX tasks ON jobs (array_id) WHERE array_id > 0;"
     "CREATE TABLE arrays (id INTEGER PRIMARY KEY, ranges BLOB, lines BLOB);",
 };

@@ -11,6 +11,7 @@
     X(implied_vcore, FLAG, request.implied_vcore)                                                            \
     X(conditions, BLOB, request.conditions)                                                                  \
     X(time_limit_usec, NUMBER, time_limit_usec)                                                              \
+    X(ready_usec, NUMBER, ready_usec)                                                                        \
     X(started_usec, NUMBER, started_usec)                                                                    \
     X(ended_usec, NUMBER, ended_usec)                                                                        \
     X(exit_code, INT, exit_code)                                                                             \

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "model/tasks.h"
+#include "store/history_removal.h"
 #include "store/job_rows.h"
 
 #include <inttypes.h>
@@ -99,11 +100,6 @@ int store_visit_jobs(struct store *store, struct machine *machine, struct job_qu
     return r;
 }
 
-static int no_such_job(uint64_t id, struct allot_error *err)
-{
-    return error_say(err, ENOENT, "there is no job %" PRIu64, id);
-}
-
 int store_load_job(struct store *store, struct machine *machine, uint64_t id, struct job *ret_job,
                    struct allot_error *err)
 {
@@ -111,7 +107,7 @@ int store_load_job(struct store *store, struct machine *machine, uint64_t id, st
 
     int r = database_step(store, row, err);
     if (r <= 0)
-        return r < 0 ? r : no_such_job(id, err);
+        return r < 0 ? r : store_no_such_job(store, id, err);
     return job_row_read(row, machine, ret_job, err);
 }
 
@@ -125,7 +121,7 @@ int store_load_command(struct store *store, uint64_t id, struct job_command *ret
                        "i", id);
     int r = database_step(store, row, err);
     if (r <= 0)
-        return r < 0 ? r : no_such_job(id, err);
+        return r < 0 ? r : store_no_such_job(store, id, err);
 
     column_copy(row, 0, &ret_command->argv);
     column_copy(row, 1, &ret_command->environment);
@@ -141,7 +137,7 @@ int store_load_tasks(struct store *store, uint64_t id, struct job_command *comma
         database_query(store, "SELECT ranges, lines FROM arrays WHERE id = ?", "i", id);
     int r = database_step(store, row, err);
     if (r <= 0)
-        return r < 0 ? r : no_such_job(id, err);
+        return r < 0 ? r : store_no_such_job(store, id, err);
 
     column_copy(row, 0, &command->task_ranges);
     column_copy(row, 1, &command->task_lines);
@@ -176,7 +172,10 @@ static int read_id(struct store *store, sqlite3_stmt *query, uint64_t *ret_id, s
 
 int store_last_job_id(struct store *store, uint64_t *ret_id, struct allot_error *err)
 {
-    return read_id(store, database_query(store, "SELECT max(id) FROM jobs", ""), ret_id, err);
+    return read_id(store,
+                   database_query(store, "SELECT max(coalesce((SELECT max(id) FROM jobs), 0), ?)", "i",
+                                  store_last_removed_id(store)),
+                   ret_id, err);
 }
 
 int store_find_token(struct store *store, uid_t uid, const char *token, uint64_t *ret_id,

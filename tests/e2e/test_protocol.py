@@ -159,6 +159,10 @@ def test_every_method_replies_as_the_interface_says(machine, connect):
     assert client.call("CancelAll", filter={"first": hold, "last": hold})["ids"] == [hold]
     client.call("Retry", id=job)
     client.call("Reload")
+    client.call("ListRuns")
+    client.call("GetReport")
+    client.send(frame("Watch", ["more"]))
+    client.reply("Watch")
     methods = {name for name, member in INTERFACE.members.items() if isinstance(member, scanner._Method)}
     assert client.answered | runner.answered == methods - {
         "GetYarn",
