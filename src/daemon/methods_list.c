@@ -18,7 +18,7 @@
 struct page {
     struct job_listing listing;
     struct job_filter filter;
-    uint64_t limit, n_rows;
+    uint64_t limit, n_rows, total;
     uint64_t next;
 };
 
@@ -101,6 +101,24 @@ static bool wants_only_active(const struct job_filter *filter)
     return filter->states.size > 0;
 }
 
+/* For a screen that scrolls. The jobs are counted in memory, and only those that it shows are read. */
+static int list_from_place(struct daemon *daemon, struct page *page, uint64_t skip, struct allot_error *err)
+{
+    int r = 0;
+
+    DAEMON_FOREACH_JOB(live, daemon) {
+        uint64_t id = live->job.id;
+
+        if (job_state_is_final(live->job.state) || !job_filter_matches(&page->filter, &live->job))
+            continue;
+        if (page->total++ >= skip && r == 0)
+            r = store_visit_jobs(daemon->store, &daemon->machine, (struct job_query){SELECT_ALL, id - 1, id},
+                                 add_to_page, page, err);
+    }
+    page->next = 0;
+    return r;
+}
+
 int method_list_jobs(struct connection *connection, json_t *parameters, struct allot_error *err)
 {
     struct daemon *daemon = connection->daemon;
@@ -108,7 +126,7 @@ int method_list_jobs(struct connection *connection, json_t *parameters, struct a
     struct page page = {{daemon, jobs}, .limit = JOBS_PER_PAGE};
     json_t *filter = NULL;
     bool newest_first = false;
-    uint64_t after = 0;
+    uint64_t after = 0, skip = UNSET;
 
     int r = parameters_read(parameters,
                             (struct parameter[]){{"all", PARAMETER_BOOLEAN, &page.listing.with_ended},
@@ -116,6 +134,7 @@ int method_list_jobs(struct connection *connection, json_t *parameters, struct a
                                                  {"filter", PARAMETER_OBJECT, &filter},
                                                  {"limit", PARAMETER_NUMBER, &page.limit},
                                                  {"newest_first", PARAMETER_BOOLEAN, &newest_first},
+                                                 {"skip", PARAMETER_NUMBER, &skip},
                                                  {0}},
                             err);
     page.limit = MAX(MIN(page.limit, JOBS_PER_PAGE), 1);
@@ -124,15 +143,20 @@ int method_list_jobs(struct connection *connection, json_t *parameters, struct a
     if (r == 0 && page.filter.array_id != UNSET && page.filter.task_id != UNSET)
         r = narrow_to_task(daemon, &page.filter, err);
     page.listing.with_ended &= !wants_only_active(&page.filter);
-    if (r == 0)
+    if (r == 0 && skip != UNSET && (after || newest_first || page.listing.with_ended))
+        r = error_say(err, EINVAL, "'skip' cannot go with 'all', 'after' or 'newest_first'");
+    if (r == 0 && skip != UNSET)
+        r = list_from_place(daemon, &page, skip, err);
+    else if (r == 0)
         r = store_visit_jobs(daemon->store, &daemon->machine, plan_query(&page, after, newest_first),
                              add_to_page, &page, err);
     job_filter_done(&page.filter);
     if (r < 0)
         return r;
 
-    connection_reply(connection, json_pack("{s:O, s:o*}", "jobs", jobs, "next",
-                                           page.next ? json_integer((json_int_t)page.next) : NULL));
+    connection_reply(connection, json_pack("{s:O, s:o*, s:o*}", "jobs", jobs, "next",
+                                           page.next ? json_integer((json_int_t)page.next) : NULL, "total",
+                                           skip != UNSET ? json_integer((json_int_t)page.total) : NULL));
     return 0;
 }
 
