@@ -18,13 +18,25 @@ static void make_key(const struct ticket *ticket, struct buffer *key)
     buffer_append(key, job->request.conditions.data, job->request.conditions.size);
 }
 
+/* By age, except that a task which waits again stands just before its array, and not behind all that has come
+ * since. */
+static uint64_t rank_of(const struct ticket *ticket)
+{
+    const uint64_t ranks_per_job = 1 << 24;
+    const struct job *job = ticket->job;
+
+    return job->array_id ? job->array_id * ranks_per_job - ranks_per_job + 1 +
+                               (job->id - job->array_id) % (ranks_per_job - 1)
+                         : job->id * ranks_per_job;
+}
+
 static struct place place_of(struct lane *lane)
 {
     const struct ticket *first = lane->tickets;
     bool by_priority = first->account->queue->spec->rules.order == ORDER_PRIORITY;
 
     /* The keys are all 0 unless the order is fair. */
-    return (struct place){by_priority ? first->job->priority : 0, &first->account->fair_key, first->job->id,
+    return (struct place){by_priority ? first->job->priority : 0, &first->account->fair_key, rank_of(first),
                           lane};
 }
 
@@ -132,11 +144,11 @@ void lanes_add(struct scheduler *scheduler, struct ticket *ticket)
     ticket->lane = lane = lane ?: new_lane(scheduler, ticket, &key);
     scheduler->n_timed += ticket->job->time_limit_usec > 0;
 
-    if (lane->tickets && lane->tickets->job->id < ticket->job->id) {
+    if (lane->tickets && rank_of(lane->tickets) < rank_of(ticket)) {
         /* A new job belongs at the back, and a preempted one near the front. */
         struct ticket *before =
-            lane->tickets->prev->job->id < ticket->job->id ? lane->tickets->prev : lane->tickets;
-        while (before->next && before->next->job->id < ticket->job->id)
+            rank_of(lane->tickets->prev) < rank_of(ticket) ? lane->tickets->prev : lane->tickets;
+        while (before->next && rank_of(before->next) < rank_of(ticket))
             before = before->next;
         DL_APPEND_ELEM(lane->tickets, before, ticket);
         return;

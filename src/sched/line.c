@@ -14,7 +14,7 @@ static int compare_places(const void *left, const void *right)
         return a->priority > b->priority ? -1 : 1;
     if (*a->fair_key != *b->fair_key)
         return *a->fair_key < *b->fair_key ? -1 : 1;
-    return (a->first_id > b->first_id) - (a->first_id < b->first_id);
+    return (a->first_rank > b->first_rank) - (a->first_rank < b->first_rank);
 }
 
 /* The first that does not go before it. */

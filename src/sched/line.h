@@ -10,7 +10,7 @@ struct place {
     /* The order goes by these three in turn. */
     int priority;
     const double *fair_key; /* call line_sort if the keys change places */
-    uint64_t first_id;
+    uint64_t first_rank;
 
     struct lane *lane;
 };

@@ -228,7 +228,7 @@ void tree_rerank(const struct scheduler *scheduler, struct queue *queue)
     for (; queue->parent; queue = queue->parent) {
         queue->share = slowness(queue) * dominant_share(scheduler, &queue->guarantee, false) /
                        fmax(dominant_share(scheduler, &queue->guarantee, true), TOKEN_GUARANTEE);
-        queue->oldest = line_first(&queue->line) ? line_first(&queue->line)->first_id : UINT64_MAX;
+        queue->oldest = line_first(&queue->line) ? line_first(&queue->line)->first_rank : UINT64_MAX;
         for (size_t i = 0; i < queue->n_children && queue->children[i]->oldest != UINT64_MAX; i++)
             queue->oldest = MIN(queue->oldest, queue->children[i]->oldest);
         move_into_order(queue);

@@ -221,6 +221,16 @@ def test_a_preempted_task_runs_again_and_is_no_failure(bare):
     assert sum(task["preemptions"] for task in bare.json("ps", "--array", array)) == 2
 
 
+def test_a_task_that_runs_again_keeps_its_arrays_place(machine):
+    machine.hold("gate", "-g", 4)
+    script = f'{NOTE}; [ $ALLOT_TASK_ID != 1 ] || [ -n "$ALLOT_ATTEMPTS" ]'
+    machine.submit(script, "-g", 4, "--array", "1-3", "--retries", 1)
+    machine.submit(NOTE, "-g", 4, "--array", "8-9")
+    machine.let_go("gate")
+    machine.allot("wait", "--all")
+    assert (machine.dir / "ran").read_text().split() == ["1", "1", "2", "3", "8", "9"]
+
+
 def test_an_array_follows_a_reload_and_drains_with_its_queue(bare):
     queueing.start(bare, "queues: {a: {maximum: {gpu: 1}}, b: {}}")
     array = bare.submit(GATED, "-q", "a", "-g", 1, "--array", "1-6")
