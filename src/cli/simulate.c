@@ -104,6 +104,8 @@ static int simulate_config(struct cli *cli, const struct settings *settings, con
     auto_outcome struct outcome outcome = {0};
 
     workload_init(&workload, config);
+    /* Only the history has jobs that take a part of a GPU. */
+    workload.machine.shares_gpus = !settings->trace_path;
     size_from_flags(&workload, &settings->sizes);
     int r = size_from_config(&workload, &cli->err);
     if (r == 0)

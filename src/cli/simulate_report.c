@@ -73,7 +73,8 @@ static void print_machine(const struct workload *workload)
 
         if (is_counted(workload, i))
             buffer_printf(&sized, "%s%s=%s (from %s)", sized.size ? ", " : "", resource->name,
-                          format_amount(resource->name, resource->total).text, workload->size_sources[i]);
+                          format_amount(resource->name, resource->total / resource->unit).text,
+                          workload->size_sources[i]);
         else if (workload->is_wanted[i])
             buffer_printf(&unsized, "%s%s", unsized.size ? ", " : "", resource->name);
     }
@@ -179,7 +180,8 @@ void report_print_json(const struct workload *workload, const struct outcome *ou
 
         if (is_counted(workload, i))
             json_object_set_new(machine, resource->name,
-                                json_pack("{s:I, s:s}", "total", (json_int_t)resource->total, "source",
+                                json_pack("{s:I, s:s}", "total",
+                                          (json_int_t)(resource->total / resource->unit), "source",
                                           workload->size_sources[i]));
         else if (workload->is_wanted[i])
             json_object_set_new(machine, resource->name, json_null());

@@ -57,7 +57,7 @@ static void count_refusal(struct tally *tally, const char *reason)
         text_assign(&tally->first_refusal, reason);
 }
 
-static void count_job(struct tally *tally, const struct replay_job *played)
+static void count_job(struct tally *tally, const struct machine *machine, const struct replay_job *played)
 {
     const struct job *job = &played->job;
     if (job->state == ALLOT_FAILED) {
@@ -72,10 +72,10 @@ static void count_job(struct tally *tally, const struct replay_job *played)
     if (job->state != ALLOT_WAITING)
         buffer_append(&tally->waited_usec, &played->waited_usec, sizeof played->waited_usec);
     VECTOR_FOREACH(const struct demand, demand, &job->request.demands) {
-        tally->used_hours[demand->resource] +=
-            (double)demand->amount * (double)played->ran_usec / USEC_PER_HOUR;
-        tally->lost_hours[demand->resource] +=
-            (double)demand->amount * (double)played->wasted_usec / USEC_PER_HOUR;
+        double amount = (double)demand->amount / (double)machine->resources[demand->resource].unit;
+
+        tally->used_hours[demand->resource] += amount * (double)played->ran_usec / USEC_PER_HOUR;
+        tally->lost_hours[demand->resource] += amount * (double)played->wasted_usec / USEC_PER_HOUR;
     }
 }
 
@@ -112,7 +112,7 @@ static void sum_up(struct outcome *outcome, const struct workload *workload, con
             continue;
         }
         for (const struct queue_spec *queue = arrival->route->queue; queue; queue = queue->parent)
-            count_job(&outcome->tallies[queue->position], job);
+            count_job(&outcome->tallies[queue->position], &workload->machine, job);
         outcome->span_usec = MAX(outcome->span_usec, usec_between(first_usec, job->job.ended_usec));
         job++;
     }
@@ -151,8 +151,9 @@ void outcome_done(struct outcome *outcome)
 double outcome_share(const struct outcome *outcome, const struct tally *tally, const struct machine *machine,
                      size_t resource)
 {
-    double supply_hours =
-        (double)machine->resources[resource].total * (double)outcome->span_usec / USEC_PER_HOUR;
+    double supply_hours = (double)machine->resources[resource].total /
+                          (double)machine->resources[resource].unit * (double)outcome->span_usec /
+                          USEC_PER_HOUR;
 
     return supply_hours > 0 ? tally->used_hours[resource] / supply_hours : 0;
 }

@@ -7,7 +7,7 @@ static void add_supply(struct workload *workload, const char *name, uint64_t amo
     int index = machine_ensure_resource(&workload->machine, name);
 
     if (index >= 0 && (!workload->size_sources[index] || workload->size_sources[index] == source)) {
-        workload->machine.resources[index].total += amount;
+        workload->machine.resources[index].total += amount * workload->machine.resources[index].unit;
         workload->size_sources[index] = source;
     }
 }

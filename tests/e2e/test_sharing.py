@@ -98,3 +98,13 @@ def test_the_kernel_gives_sharers_their_gpu_and_denies_it_to_others(machine):
     assert [opened("-g", 0.5), opened("-g", 3), opened()] == ["gpu0", "gpu1,gpu2,gpu3", ""]
     machine.let_go("first")
     assert machine.allot("logs", "-f", first).stdout == "gpu0\n"
+
+
+def test_history_replays_sharers_side_by_side(bare):
+    bare.configure(gpus=1).start()
+    for _ in range(2):
+        running(bare, "-g", 0.5)
+    report = bare.json("simulate", "--config", "config.yaml", "--history")
+    assert report["machine"]["gpu"]["total"] == 1
+    assert report["total"]["wait_seconds"]["max"] == 0
+    assert 0.4 < report["total"]["use"]["gpu"]["share"] <= 1
