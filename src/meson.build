@@ -30,14 +30,14 @@ policy = declare_dependency(
     'ledger/ledger.c',
     'sched/admission.c', 'sched/capacity.c', 'sched/explain.c', 'sched/guarantee.c', 'sched/lanes.c', 'sched/line.c',
     'sched/pass.c', 'sched/pools.c', 'sched/reclaim.c', 'sched/replay.c', 'sched/scheduler.c', 'sched/seniors.c',
-    'sched/bookings.c', 'sched/devices.c', 'sched/images.c', 'sched/selection.c', 'sched/stall.c', 'sched/tree.c',
+    'sched/bookings.c', 'sched/devices.c', 'sched/images.c', 'sched/selection.c', 'sched/stall.c', 'sched/tree.c', 'sched/vacancy.c',
     dependencies: model))
 
 config = declare_dependency(
   dependencies: [model, yaml],
   link_with: static_library('config',
     'config/accounts.c', 'config/config.c', 'config/document.c', 'config/mappings.c', 'config/queues.c',
-    'config/history.c', 'config/pools.c', 'config/shares.c', 'config/validate.c', 'config/yarn.c',
+    'config/history.c', 'config/pools.c', 'config/shares.c', 'config/validate.c', 'config/watch.c', 'config/yarn.c',
     dependencies: [model, yaml]))
 
 subdir('import')
@@ -131,7 +131,9 @@ executable('allotd',
   'daemon/arrays.c', 'daemon/bookings.c', 'daemon/dependencies.c', 'daemon/methods_retry.c', 'daemon/shares.c',
   'daemon/job_filter.c', 'daemon/methods_list.c', 'daemon/submission.c',
   'daemon/bitstreams.c', 'daemon/blame.c', 'daemon/chores.c', 'daemon/intake.c', 'daemon/programming.c', 'daemon/hotplug.c', 'daemon/merge.c', 'daemon/numa.c',
-  'daemon/methods_sessions.c', 'daemon/recovery.c', 'daemon/server.c', 'daemon/service.c', 'daemon/shims.c', 'daemon/supervise.c',
+  'daemon/methods_sessions.c',
+  'daemon/idle.c', 'daemon/lookout.c', 'daemon/outsiders.c', 'daemon/overuse.c',
+  'daemon/recovery.c', 'daemon/server.c', 'daemon/service.c', 'daemon/shims.c', 'daemon/supervise.c',
   'daemon/delegation.c', 'daemon/methods_yarn.c', 'daemon/pools.c',
   'daemon/methods_queues.c', 'daemon/preempt.c', 'daemon/queues.c', 'daemon/turn.c', 'daemon/views.c',
   c_args: ['-DINTERFACE_FILE="@0@"'.format(meson.current_source_dir() / 'protocol/io.allot.varlink'),

@@ -213,6 +213,10 @@ static int read_section(struct document *document, const char *key, const yaml_n
         return read_yarn(document, value, &reader->config->yarn);
     if (strcmp(key, "history") == 0)
         return read_history(document, value, &reader->config->history_keep_usec);
+    if (strcmp(key, "outsiders") == 0)
+        return read_outsiders(document, value, &reader->config->outsiders);
+    if (strcmp(key, "idle") == 0)
+        return read_idle(document, value, &reader->config->idle);
     if (strcmp(key, "isolation") == 0)
         return read_isolation(document, value, reader->config);
 
@@ -223,7 +227,7 @@ static int read_section(struct document *document, const char *key, const yaml_n
     if (!later)
         return document_reject(document, key_node,
                                "unknown key '%s'; expected devices, resources, queues, mappings, preemption, "
-                               "admins, history, pools, yarn or isolation",
+                               "outsiders, idle, admins, history, pools, yarn or isolation",
                                key);
     *later = value;
     return 0;
@@ -314,6 +318,7 @@ void config_done(struct config *config)
     policy_done(&config->policy);
     pools_clear(&config->pools);
     yarn_settings_done(&config->yarn);
+    buffer_clear(&config->outsiders.ignored);
     buffer_clear(&config->notes);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "config/pools.h"
+#include "config/watch.h"
 #include "model/policy.h"
 
 #define PLUGINS_MAX 64
@@ -39,7 +40,9 @@ struct config {
     struct buffer pools; /* of struct device_pool */
     struct yarn_settings yarn;
     uint64_t history_keep_usec; /* 0: the default; USEC_NEVER: for ever */
-    struct buffer notes;        /* strings, each with its file and line */
+    struct outsider_settings outsiders;
+    struct idle_settings idle;
+    struct buffer notes; /* strings, each with its file and line */
     bool advisory;
 };
 

@@ -1,6 +1,7 @@
 #include "daemon/check.h"
 
 #include "base/places.h"
+#include "base/scratch.h"
 #include "base/text.h"
 #include "daemon/inventory.h"
 #include "plugins/plugin.h"
@@ -57,8 +58,12 @@ int check_plugins(struct daemon *daemon, struct allot_error *err)
     struct check check = {.err = err,
                           .result = installed_path(PLUGIN_HOST_PROGRAM, daemon->plugin_host, err)};
     auto_buffer struct buffer provided = {0};
-    struct plugin_setup setup = {daemon->event, daemon->config, daemon->plugin_host,
-                                 true,          on_plugin_news, &check};
+    auto_scratch char *state_directory = NULL;
+
+    if (check.result == 0)
+        check.result = scratch_create(&state_directory, err);
+    struct plugin_setup setup = {daemon->event,  daemon->config, daemon->plugin_host, true,
+                                 on_plugin_news, &check,         state_directory};
 
     for (size_t i = 0; check.result == 0 && i < daemon->config->n_plugins && daemon->config->plugins[i].line;
          i++) {

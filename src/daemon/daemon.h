@@ -18,6 +18,8 @@ struct bitstream_use;
 struct chore;
 struct connection;
 struct logins;
+struct lessee;
+struct lookout;
 struct plugin;
 struct programming;
 struct reload;
@@ -33,6 +35,13 @@ enum job_phase {
     PHASE_RUNNING,
     PHASE_RELEASING, /* it has ended, or is being rolled back to wait again */
     PHASE_FINISHED,  /* to be forgotten once saved */
+};
+
+/* How long a job's devices have been unused. The last two are uptimes, or 0. */
+struct idle_spell {
+    uint64_t started_usec; /* the job's, and the size of its `held`, when this began */
+    size_t held_size;
+    uint64_t since_usec, warned_usec;
 };
 
 /* A job that is waiting, running or still giving things back. All others are only in the store. */
@@ -64,6 +73,7 @@ struct live_job {
     uint64_t repeats_id;             /* the job that it runs again, until that is saved */
     struct programming *programming; /* while its cards are being readied */
     struct buffer refusals; /* strings: the id of each card that would not take its bitstream, and why */
+    struct idle_spell idle;
     int lifeline_fd;
     sd_event_source *timer;
     uint64_t kill_at_usec;    /* a lease that has been sent TERM */
@@ -130,6 +140,9 @@ struct daemon {
     struct plugin *plugins[PLUGINS_MAX];
     size_t n_plugins;
     sd_event_source *hotplug;
+    struct lookout *lookout; /* NULL until a device needs watching */
+    struct lessee *lessees;  /* by pid */
+    sd_event_source *idle_timer;
     struct chore *chores;
     uint64_t n_chores_begun;
     struct bitstream_use *bitstreams; /* those of the live jobs */

@@ -10,19 +10,47 @@
 /* A device that keeps coming and going must not make a job's record grow for ever. */
 #define WARNING_MAX_BYTES 2048
 
+#define SEPARATOR "; "
+
+static void tell(struct live_job *live, const char *news)
+{
+    logs_append_line(&live->daemon->logs, live->job.id, news);
+    callers_notify(live, news);
+}
+
+void health_insist(struct live_job *live, const char *news)
+{
+    auto_free char *earlier = live->job.warning;
+
+    live->job.warning = must_format("%s%s%s", earlier ?: "", earlier ? SEPARATOR : "", news);
+    jobs_touch(live);
+    tell(live, news);
+}
+
 void health_warn(struct live_job *live, const char *news)
 {
-    struct job *job = &live->job;
-    if (job->state != ALLOT_RUNNING)
-        return;
-    if (job->warning && (strstr(job->warning, news) || strlen(job->warning) > WARNING_MAX_BYTES))
+    const char *earlier = live->job.warning ?: "";
+
+    if (live->job.state == ALLOT_RUNNING && !strstr(earlier, news) && strlen(earlier) <= WARNING_MAX_BYTES)
+        health_insist(live, news);
+}
+
+void health_withdraw(struct live_job *live, const char *start, const char *news)
+{
+    char *all = live->job.warning, *found = all ? strstr(all, start) : NULL;
+    if (!found)
         return;
 
-    auto_free char *earlier = job->warning;
-    job->warning = must_format("%s%s%s", earlier ?: "", earlier ? "; " : "", news);
+    const char *rest = strstr(found, SEPARATOR);
+    if (rest)
+        memmove(found, rest + strlen(SEPARATOR), strlen(rest) - strlen(SEPARATOR) + 1);
+    else if (found == all)
+        text_assign(&live->job.warning, NULL);
+    else
+        *(found - strlen(SEPARATOR)) = '\0';
     jobs_touch(live);
-    logs_append_line(&live->daemon->logs, job->id, news);
-    callers_notify(live, news);
+    if (news)
+        tell(live, news);
 }
 
 /* They are left running: they may have other devices, and work to save. */

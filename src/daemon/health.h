@@ -11,3 +11,7 @@ void health_fence(struct daemon *daemon, struct device *device, const char *fail
 
 /* Tells a running job of trouble, once: in its log or its client, and as its warning. */
 void health_warn(struct live_job *live, const char *news);
+/* The same, however many warnings it has had. */
+void health_insist(struct live_job *live, const char *news);
+/* If it has a warning that starts so, takes that back and tells it the `news`, which may be NULL. */
+void health_withdraw(struct live_job *live, const char *start, const char *news);

@@ -8,6 +8,7 @@
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "daemon/lifecycle.h"
+#include "daemon/lookout.h"
 #include "daemon/pools.h"
 #include "daemon/shares.h"
 #include "ledger/ledger.h"
@@ -262,6 +263,7 @@ static void give_back(struct hook_part *part)
 
     STRINGS_FOREACH(id, &part->ids)
         any_obsolete |= machine_device(&daemon->machine, id)->obsolete;
+    lookout_note_release(daemon, &part->ids);
     ledger_give_back(&daemon->machine, &live->job, &part->ids);
     STRINGS_FOREACH(id, &part->ids)
         if (!machine_device(&daemon->machine, id)->holder)

@@ -8,8 +8,10 @@
 #include "daemon/bookings.h"
 #include "daemon/confine.h"
 #include "daemon/health.h"
-#include "daemon/logins.h"
 #include "daemon/history.h"
+#include "daemon/idle.h"
+#include "daemon/logins.h"
+#include "daemon/lookout.h"
 #include "daemon/merge.h"
 #include "plugins/plugin.h"
 #include "plugins/reports.h"
@@ -179,9 +181,10 @@ static void take_discovery(struct daemon *daemon, struct plugin *plugin, const j
         merge_reject_all(plugin, reports, err.message);
         plugin->state = PLUGIN_FAILED;
     } else {
-        plugin->has_offered |= json_array_size(reports) > 0;
         merge_devices(daemon, plugin, reports);
         history_note_readings(daemon, plugin);
+        lookout_take_discovery(daemon, plugin, reports);
+        plugin->has_offered |= json_array_size(reports) > 0;
     }
 }
 
@@ -211,6 +214,7 @@ static void on_plugin_news(struct plugin *plugin, const json_t *devices, void *u
         daemon->stopping = inventory_check_config(daemon, daemon->config, &daemon->fatal) < 0;
     if (daemon->stopping)
         return;
+    idle_take_readings(daemon, plugin);
     if (plugin->state != PLUGIN_RETIRED && text_assign(&plugin->logged_problem, plugin->problem))
         log_line("plugin %s: %s", plugin->entry->key, plugin->problem ?: "working again");
     inventory_settle(daemon);
@@ -222,8 +226,8 @@ int inventory_start_plugins(struct daemon *daemon, struct allot_error *err)
     if (r < 0)
         return r;
 
-    struct plugin_setup setup = {daemon->event,    daemon->config, daemon->plugin_host,
-                                 daemon->enforced, on_plugin_news, daemon};
+    struct plugin_setup setup = {daemon->event,  daemon->config, daemon->plugin_host,    daemon->enforced,
+                                 on_plugin_news, daemon,         daemon->state_directory};
     for (size_t i = 0; i < daemon->config->n_plugins; i++) {
         daemon->plugins[daemon->n_plugins++] = plugin_new(&setup, &daemon->config->plugins[i]);
         lose_sight_of_devices(daemon, daemon->plugins[i], "it has not answered yet");

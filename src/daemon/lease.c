@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/pidfd.h"
 #include "daemon/lifecycle.h"
+#include "daemon/outsiders.h"
 #include "daemon/preempt.h"
 #include "daemon/views.h"
 #include "loop/events.h"
@@ -84,6 +85,7 @@ static int on_process_ended(sd_event_source *source, int fd, uint32_t events, vo
 void lease_watch(struct live_job *live, int pidfd)
 {
     watch_set(live->daemon->event, &live->process, pidfd, EPOLLIN, true, on_process_ended, live);
+    outsiders_note_lease(live);
 }
 
 static int on_grace_over(sd_event_source *source, uint64_t usec, void *userdata)

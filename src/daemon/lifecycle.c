@@ -15,6 +15,7 @@
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
 #include "daemon/lease.h"
+#include "daemon/outsiders.h"
 #include "daemon/pools.h"
 #include "daemon/preempt.h"
 #include "daemon/programming.h"
@@ -187,6 +188,8 @@ void lifecycle_end(struct live_job *live, enum allot_state state, int exit_code,
     if (live->phase == PHASE_QUEUED)
         scheduler_remove(live->daemon->scheduler, &live->ticket, date_usec());
     source_clear(&live->timer);
+    if (live->process)
+        outsiders_note_lease_end(live);
     source_clear(&live->process);
     close_fd(&live->lifeline_fd);
     job->state = state;
@@ -364,7 +367,7 @@ void lifecycle_schedule(struct daemon *daemon)
 {
     for (int decided = 0; decided < STARTS_PER_TURN; decided++) {
         auto_decision struct decision decision = {0};
-        bool may_start = !daemon->stall && inventory_is_guarded(daemon);
+        bool may_start = !daemon->stall && inventory_is_guarded(daemon) && !lookout_is_awaited(daemon);
         struct live_job *pooled = may_start ? pools_next(daemon) : NULL;
 
         if (pooled) {

@@ -9,11 +9,13 @@
 #include "daemon/confine.h"
 #include "daemon/history.h"
 #include "daemon/hotplug.h"
+#include "daemon/idle.h"
 #include "daemon/instance.h"
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
 #include "daemon/logins.h"
+#include "daemon/lookout.h"
 #include "daemon/methods.h"
 #include "daemon/numa.h"
 #include "daemon/programming.h"
@@ -169,6 +171,7 @@ static int serve(struct daemon *daemon, const struct options *options, struct al
 
     logins_start(daemon);
     hotplug_listen(daemon);
+    idle_apply_config(daemon);
     numa_load(daemon);
     auto_free char *notice = confine_notice(daemon, NULL);
     log_line("serving %s; %s", options->socket, notice ?: "isolation is enforced");
@@ -238,6 +241,8 @@ static void daemon_free(struct daemon *daemon)
     machine_done(&daemon->machine);
     numa_done(daemon);
     source_clear(&daemon->hotplug);
+    lookout_done(daemon);
+    source_clear(&daemon->idle_timer);
     if (daemon->config != daemon->first_config)
         config_free(daemon->config);
     config_free(daemon->first_config);

@@ -4,7 +4,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/callers.h"
+#include "daemon/idle.h"
 #include "daemon/inventory.h"
+#include "daemon/lookout.h"
 #include "daemon/methods.h"
 #include "daemon/queues.h"
 #include "daemon/views.h"
@@ -116,6 +118,8 @@ static int adopt_config(struct daemon *daemon, struct config *fresh, struct allo
     daemon->config = fresh;
     inventory_set_totals(daemon);
     queues_rebuild(daemon);
+    idle_apply_config(daemon);
+    lookout_look_soon(daemon);
     for (struct connection *connection = daemon->server.connections; connection;
          connection = connection->next)
         peer_judge(&connection->peer, fresh);

@@ -192,6 +192,7 @@ void device_done(struct device *device)
     buffer_clear(&device->links);
     buffer_clear(&device->bitstream);
     buffer_clear(&device->outsiders);
+    free(device->occupation);
     buffer_clear(&device->holdings);
     buffer_clear(&device->bookings);
 }
@@ -233,10 +234,10 @@ const char *device_state_name(const struct device *device)
         return device->holder ? "draining" : "drained";
     if (device->health != HEALTH_OK)
         return "offline";
-    return device->holder ? "busy" : device->outsiders.size > 0 ? "occupied" : "free";
+    return device->holder ? "busy" : device->occupation ? "occupied" : "free";
 }
 
 const char *device_reason(const struct device *device)
 {
-    return device->drain_reason ?: device->fault ?: device->outsiders.size > 0 ? "in use outside allot" : NULL;
+    return device->drain_reason ?: device->fault ?: device->occupation;
 }

@@ -85,6 +85,7 @@ struct device {
     bool obsolete;      /* to be forgotten as soon as no job holds it */
 
     struct buffer outsiders; /* of struct device_process: those outside allot that are using it */
+    char *occupation;        /* names them, if they keep it out of service */
     uint64_t read_usec;      /* the date of its readings and processes */
 
     struct buffer holdings; /* of struct holding; several only if they all asked to share */
@@ -166,7 +167,7 @@ unsigned device_link(const struct device *a, const struct device *b);
 
 static inline bool device_in_service(const struct device *device)
 {
-    return device->health == HEALTH_OK && !device->drain_reason && device->outsiders.size == 0;
+    return device->health == HEALTH_OK && !device->drain_reason && !device->occupation;
 }
 
 static inline bool device_is_free(const struct device *device)

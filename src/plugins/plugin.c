@@ -45,10 +45,11 @@ json_t *plugin_open_request(const struct plugin *plugin)
 
     VECTOR_FOREACH(const struct plugin_option, option, &plugin->entry->options)
         json_object_set_new(options, option->name, json_from_strings(&option->values));
-    return json_pack("{s:s, s:o, s:o, s:b, s:b, s:o}", "method", "open", "path",
+    return json_pack("{s:s, s:o, s:o, s:b, s:b, s:o, s:o}", "method", "open", "path",
                      json_bytes(plugin->entry->path), "config_dir",
                      json_bytes(plugin->setup.config->directory ?: "/"), "enforced", plugin->setup.enforced,
-                     "listed", plugin->entry->line > 0, "options", options);
+                     "listed", plugin->entry->line > 0, "options", options, "state_dir",
+                     json_bytes(plugin->setup.state_directory));
 }
 
 static bool ensure_host(const struct plugin *plugin, struct worker *worker)
@@ -139,7 +140,7 @@ static void on_opened(const json_t *reply, const char *problem, void *userdata)
     } else {
         buffer_clear(&plugin->guards);
         buffer_clear(&plugin->idle_env);
-        reports_read_ranges(json_object_get(reply, "guards"), &plugin->guards);
+        reports_add_guards(reply, &plugin->guards);
         json_to_strings(json_object_get(reply, "environment"), &plugin->idle_env);
         plugin->has_allocated = json_is_true(json_object_get(reply, "allocated"));
         plugin->allocates_all = json_is_true(json_object_get(reply, "all"));
@@ -163,6 +164,7 @@ static void on_discovered(const json_t *reply, const char *problem, void *userda
     plugin->is_probing = plugin->probe_is_stale = false;
     if (!reply)
         return;
+    reports_add_guards(reply, &plugin->guards);
     plugin->no_hardware = json_number_at(reply, "errno") == ENODEV;
     if (!json_is_array(devices)) {
         report_failure(plugin, problem ?: "it sent no list of devices");

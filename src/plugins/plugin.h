@@ -25,6 +25,7 @@ struct plugin_setup {
     bool enforced;
     plugin_observer *observe;
     void *userdata;
+    const char *state_directory;
 };
 
 struct plugin {
@@ -51,6 +52,7 @@ struct plugin {
     struct worker *servant; /* where it never does */
     sd_event_source *next_probe;
     uint64_t backoff_usec;
+    uint64_t read_usec; /* for idle.c: the uptime at its last report */
     bool is_probing;
     bool probe_is_stale; /* something has happened since the one under way began */
 };

@@ -33,12 +33,14 @@ static void describe_outage(const struct device *device, struct buffer *text)
                   device_reason(device) ?: "");
 }
 
-static void name_outages(const struct machine *machine, size_t resource, struct buffer *text)
+static void name_outages(const struct machine *machine, size_t resource, bool only_occupied,
+                         struct buffer *text)
 {
     size_t count = 0;
 
     MACHINE_FOREACH_DEVICE(device, machine)
-        if (device->resource == resource && !device_in_service(device) && count++ < NAMED_MAX) {
+        if (device->resource == resource && !device_in_service(device) &&
+            (device->occupation || !only_occupied) && count++ < NAMED_MAX) {
             buffer_printf(text, "; ");
             describe_outage(device, text);
         }
@@ -113,7 +115,7 @@ static void explain_shortage(const struct scheduler *scheduler, const struct obs
         buffer_printf(text, "needs %s, %s in service",
                       slot_amount(scheduler, resource, obstacle->wanted.amount).text,
                       bare_amount(scheduler, resource, slot->limit).text);
-        name_outages(scheduler->machine, resource, text);
+        name_outages(scheduler->machine, resource, false, text);
     } else {
         buffer_printf(text, "needs %s, %s of %s free",
                       slot_amount(scheduler, resource, obstacle->wanted.amount).text,
@@ -122,6 +124,8 @@ static void explain_shortage(const struct scheduler *scheduler, const struct obs
     }
     if (obstacle->kind == OBSTACLE_FULL)
         name_holders(scheduler, obstacle, text);
+    if (obstacle->kind == OBSTACLE_FULL && obstacle->pool->kind == POOL_MACHINE)
+        name_outages(scheduler->machine, resource, true, text);
 }
 
 void narrowing_describe(const struct scheduler *scheduler, const struct request *request, struct demand need,
@@ -151,12 +155,13 @@ static void explain_matches(struct scheduler *scheduler, const struct job *job, 
     buffer_printf(text, ", %" PRIu64 " of %" PRIu64 " %s", is_lasting ? narrowing.in_service : narrowing.free,
                   narrowing.total, is_lasting ? "in service" : "free");
     NARROWING_FOREACH(device, &narrowing) {
-        if ((selection_availability(scheduler, job, *device) !=
-             (is_lasting ? DEVICE_UNAVAILABLE : DEVICE_HELD)) ||
+        bool is_out = is_lasting || (*device)->occupation;
+
+        if (selection_availability(scheduler, job, *device) != (is_out ? DEVICE_UNAVAILABLE : DEVICE_HELD) ||
             n_named++ >= NAMED_MAX)
             continue;
         buffer_printf(text, "; ");
-        if (is_lasting)
+        if (is_out)
             describe_unavailable(scheduler, job, *device, text);
         else
             buffer_printf(text, "%s is held by job %" PRIu64 "%s", (*device)->name, (*device)->holder,
