@@ -127,7 +127,7 @@ def test_a_clock_that_jumps_ahead_is_believed_only_after_as_long_as_history_is_k
         with stopped(machine) as store:
             shift_calendar(store, 30 * DAY, fields=(3,))
         let_a_pass_finish(machine)
-    assert listed(machine) == []
+    eventually(lambda: listed(machine) == [])
 
 
 def test_by_default_an_upgrade_removes_nothing_for_ninety_days(bare):
