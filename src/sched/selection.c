@@ -126,14 +126,15 @@ static struct narrowing counted(const struct scheduler *scheduler, const struct 
 }
 
 /* The first that will do now; or else the one that is nearest to it, so that what is kept for the job adds
- * up. */
+ * up. Nearness ignores what others keep, or a claim would be planned on one vendor's devices in its lane and
+ * dropped on another's at the head of the next pass, without end. */
 static bool is_better(const struct narrowing *a, const struct narrowing *b)
 {
     if ((a->in_service >= a->wanted) != (b->in_service >= b->wanted))
         return a->in_service >= a->wanted;
     if (a->in_service < a->wanted)
         return a->total > b->total;
-    return b->available < b->wanted && a->available > b->available;
+    return b->available < b->wanted && (a->available >= a->wanted || a->free > b->free);
 }
 
 /* One that the job has pinned or holds, which its others must be like. */

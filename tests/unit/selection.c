@@ -193,7 +193,7 @@ static void random_jobs_get_what_they_asked_for_and_all_run(void **state)
     static const char *const conditions[] = {NULL, NULL, "model=a", "model!=a", "model=a|b", "vendor=n"};
     static const char *const pins[] = {"gpu0", "gpu5", NULL, NULL, NULL, NULL, NULL, NULL};
 
-    for (uint64_t first_seed = 0; first_seed < 120; first_seed++) {
+    for (uint64_t first_seed = 0; first_seed < 500; first_seed++) {
         auto_world struct world *world = gpus_with("model", "aabbbccc");
         auto_buffer struct buffer decisions = {0};
         uint64_t seed = first_seed;

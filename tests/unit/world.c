@@ -282,10 +282,12 @@ void explain(struct world *world, uint64_t id, struct buffer *text)
 
 void settle(struct world *world, struct buffer *decisions)
 {
-    for (;;) {
+    for (unsigned n_decisions = 0;; n_decisions++) {
         auto_decision struct decision decision = {0};
         char separator = '<';
 
+        if (n_decisions > 1000000)
+            fail_msg("the scheduler decides without end");
         scheduler_decide(world_scheduler(world), world->now_usec, &decision);
         if (decision.kind == DECIDE_NOTHING)
             return;
