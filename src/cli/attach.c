@@ -192,9 +192,11 @@ static int wait_for_end(struct cli *cli, uint64_t id)
                         &cli->err);
     if (r == 0)
         r = convert_job(reply, &job, &cli->err);
-    if (r == 0 && job->reason[0])
+    if (!job)
+        return r;
+    if (job->reason[0])
         log_line("job %" PRIu64 ": %s", id, job->reason);
-    return r < 0 ? r : job->exit_status;
+    return job->exit_status;
 }
 
 static int report(struct cli *cli, struct attachment *attachment, enum outcome outcome)

@@ -196,7 +196,7 @@ int shims_assign(struct live_job *live, struct shim_order order, const int fds[S
     for (;;) {
         bool is_new = !daemon->shims.idle;
         int r = is_new ? spawn_idle(daemon, err) : 0;
-        if (r < 0)
+        if (!daemon->shims.idle)
             return r;
 
         struct shim *shim = daemon->shims.idle;
