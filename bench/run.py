@@ -29,6 +29,7 @@ from measures.philly import philly
 from measures.placement import placement
 from measures.plan import FULL, QUICK, Plan
 from measures.programmings import programmings
+from measures.sessions import sessions
 from measures.yarn import assigning, executor, yarn
 from report import report
 from rig import BUILD, BenchError, require
@@ -44,6 +45,7 @@ ROOT_MEASURES = (
     arrays,
     floor,
     history,
+    sessions,
     health,
     listing,
     grants,
