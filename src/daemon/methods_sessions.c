@@ -4,6 +4,7 @@
 #include "daemon/confine.h"
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
+#include "daemon/lookout.h"
 #include "daemon/methods.h"
 #include "daemon/shims.h"
 #include "daemon/submission.h"
@@ -32,6 +33,16 @@ static int check_job(const struct connection *connection, const struct job *job,
     return 0;
 }
 
+static bool is_about_to_change(const struct live_job *live)
+{
+    /* A job that was submitted a moment ago may be waiting only for its turn to be decided. */
+    if (live->phase == PHASE_QUEUED)
+        return lookout_is_awaited(live->daemon);
+    /* Until an update is saved, the job's variables name devices that its filter still denies. */
+    return live->phase == PHASE_PREPARING || live->phase == PHASE_STARTING ||
+           (live->amended && live->unsaved);
+}
+
 /* Returns 0 if the job can be entered now, and then it is live. */
 static int admit(const struct connection *connection, uint64_t id, enum shim_order_kind kind,
                  struct allot_error *err)
@@ -49,10 +60,7 @@ static int admit(const struct connection *connection, uint64_t id, enum shim_ord
     if (r < 0)
         return r;
 
-    /* Until an update is saved, the job's variables name devices that its filter still denies. */
-    bool is_changing = live && (live->phase == PHASE_PREPARING || live->phase == PHASE_STARTING ||
-                                (live->amended && live->unsaved));
-    if (is_changing && !daemon->store_failing)
+    if (live && is_about_to_change(live) && !daemon->store_failing)
         return METHOD_LATER;
     if (!live || live->phase != PHASE_RUNNING)
         return error_say(err, EBUSY, "job %" PRIu64 " has not started; 'allot why %" PRIu64 "' says why", id,
