@@ -14,7 +14,6 @@ struct amd {
     struct roots roots;
     char *pci_ids;
     bool offers_integrated;
-    struct buffer guarded_partition_nodes; /* strings: paths */
     struct error_counts errors;
 };
 

@@ -78,6 +78,5 @@ void error_counts_save(struct error_counts *counts)
     strings_join(&counts->reported, "\n", &text);
     auto_close int fd = open(counts->path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0 || fd_write_all(fd, text.data, text.size) < 0)
-        log_line("cannot write %s (%m), so a restart will fence the same GPUs again; set 'state'",
-                 counts->path);
+        log_line("cannot write %s (%m), so a restart will fence the same GPUs again", counts->path);
 }

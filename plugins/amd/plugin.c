@@ -3,7 +3,6 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/places.h"
 #include "common/pci.h"
 #include "common/sysfs.h"
 
@@ -20,7 +19,7 @@ static void find_partition_nodes(const struct amd *amd, struct report *found)
 }
 
 /* The DRM major is every graphics driver's, so only the nodes that are AMD's can be guarded. */
-static void guard_gpus(struct amd *amd, struct allot_registry *registry)
+static void guard_gpus(const struct amd *amd, struct allot_registry *registry)
 {
     auto_buffer struct buffer cards = {0};
     auto_report struct report partitions = {0};
@@ -31,24 +30,17 @@ static void guard_gpus(struct amd *amd, struct allot_registry *registry)
             guard_drm_nodes_at(registry, path);
 
     find_partition_nodes(amd, &partitions);
-    VECTOR_FOREACH(const struct allot_node, node, &partitions.nodes) {
+    VECTOR_FOREACH(const struct allot_node, node, &partitions.nodes)
         registry->guard(registry, 'c', node->major, node->minor, node->minor);
-        strings_add(&amd->guarded_partition_nodes, node->path);
-    }
 }
 
 static int amd_discover(void *state, struct allot_device_sink *sink, struct allot_error *err)
 {
     struct amd *amd = state;
-    auto_report struct report partitions = {0};
 
     /* That we are called again shows that the daemon has had the last report. */
     error_counts_save(&amd->errors);
-
-    find_partition_nodes(amd, &partitions);
-    VECTOR_FOREACH(const struct allot_node, node, &partitions.nodes)
-        if (!strings_contain(&amd->guarded_partition_nodes, node->path))
-            restart_to_guard(node->path);
+    guard_gpus(amd, sink->registry);
 
     int r = amd_report_all(amd, sink, err);
     if (amd->errors.is_unsaved)
@@ -56,21 +48,11 @@ static int amd_discover(void *state, struct allot_device_sink *sink, struct allo
     return r;
 }
 
-static int read_state_folder(const struct allot_host *host, char **ret_folder, struct allot_error *err)
-{
-    struct places places;
-
-    if (geteuid() == 0 || places_of_user(&places, err) < 0)
-        places_of_system(&places);
-    return setting_path(host, "state", places.state, ret_folder, err);
-}
-
 static void amd_close(void *state)
 {
     struct amd *amd = state;
 
     error_counts_done(&amd->errors);
-    buffer_clear(&amd->guarded_partition_nodes);
     roots_done(&amd->roots);
     free(amd->pci_ids);
     free(amd);
@@ -80,7 +62,6 @@ static int amd_open(const struct allot_host *host, struct allot_registry *regist
                     struct allot_error *err)
 {
     struct amd *amd = must_calloc(1, sizeof *amd);
-    auto_free char *state_folder = NULL;
 
     amd->host = host;
     int r = roots_read(host, &amd->roots, err);
@@ -88,14 +69,12 @@ static int amd_open(const struct allot_host *host, struct allot_registry *regist
         r = setting_path(host, "pci-ids", NULL, &amd->pci_ids, err);
     if (r == 0)
         r = setting_flag(host, "integrated", false, &amd->offers_integrated, err);
-    if (r == 0)
-        r = read_state_folder(host, &state_folder, err);
     if (r < 0) {
         amd_close(amd);
         return r;
     }
 
-    error_counts_load(&amd->errors, state_folder, amd->roots.proc);
+    error_counts_load(&amd->errors, host->state_dir, amd->roots.proc);
     registry->set_resource(registry, "gpu");
     guard_gpus(amd, registry);
     *ret_state = amd;
@@ -106,7 +85,7 @@ const struct allot_plugin allot_plugin = {
     .abi = ALLOT_PLUGIN_ABI,
     .size = sizeof allot_plugin,
     .name = "amd",
-    .options = (const char *const[]){"integrated", "pci-ids", "state", ROOT_SETTINGS, NULL},
+    .options = (const char *const[]){"integrated", "pci-ids", ROOT_SETTINGS, NULL},
     .open = amd_open,
     .discover = amd_discover,
     .allocated = amd_allocated,

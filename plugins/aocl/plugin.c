@@ -139,7 +139,7 @@ static int aocl_discover(void *state, struct allot_device_sink *sink, struct all
     auto_buffer struct buffer cards = {0};
     int r = 0;
 
-    fpga_driver_renew_guards(&aocl->driver);
+    fpga_driver_guard(&aocl->driver, sink->registry);
     if (aocl->listed.size)
         buffer_append(&cards, aocl->listed.data, aocl->listed.size);
     else if (aocl->script)

@@ -1,6 +1,5 @@
 #include "common/fpga.h"
 
-#include "base/text.h"
 #include "common/sysfs.h"
 
 #include <stdlib.h>
@@ -31,9 +30,7 @@ int fpga_driver_init(struct fpga_driver *driver, const struct allot_host *host,
         return r;
 
     registry->set_resource(registry, "fpga");
-    list_majors(&driver->roots, &driver->guarded_majors);
-    VECTOR_FOREACH(const int, major, &driver->guarded_majors)
-        registry->guard(registry, 'c', (uint32_t)*major, 0, SYSFS_LAST_MINOR);
+    fpga_driver_guard(driver, registry);
     return 0;
 }
 
@@ -41,19 +38,15 @@ void fpga_driver_done(struct fpga_driver *driver)
 {
     roots_done(&driver->roots);
     free(driver->tool);
-    buffer_clear(&driver->guarded_majors);
 }
 
-void fpga_driver_renew_guards(const struct fpga_driver *driver)
+void fpga_driver_guard(const struct fpga_driver *driver, struct allot_registry *registry)
 {
     auto_buffer struct buffer majors = {0};
 
     driver->list_majors(&driver->roots, &majors);
     VECTOR_FOREACH(const int, major, &majors)
-        if (!majors_contain(&driver->guarded_majors, *major)) {
-            log_line("restarting plugin %s, to guard the new major %d", allot_plugin.name, *major);
-            _Exit(0);
-        }
+        registry->guard(registry, 'c', (uint32_t)*major, 0, SYSFS_LAST_MINOR);
 }
 
 int fpga_tell_addresses(void *state, const struct allot_grant *grant, struct allot_runtime_spec *spec,

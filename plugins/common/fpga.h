@@ -12,7 +12,6 @@ struct fpga_driver {
     struct roots roots;
     char *tool; /* the setting, or NULL */
     major_lister *list_majors;
-    struct buffer guarded_majors; /* of int */
 };
 
 /* Reads the roots and `tool`, names the resource and guards the majors. Call fpga_driver_done even after a
@@ -21,9 +20,9 @@ int fpga_driver_init(struct fpga_driver *driver, const struct allot_host *host,
                      struct allot_registry *registry, major_lister *list_majors, struct allot_error *err);
 void fpga_driver_done(struct fpga_driver *driver);
 
-/* Ends the process if a kernel driver has been loaded since `open`. Guards are only taken there, and a card's
- * management nodes have no other protection; allot opens the plugin again at once. */
-void fpga_driver_renew_guards(const struct fpga_driver *driver);
+/* For `discover`, since a kernel driver may have been loaded since `open`, and a card's management nodes have
+ * no other protection. */
+void fpga_driver_guard(const struct fpga_driver *driver, struct allot_registry *registry);
 
 /* Leaves out repeats, and the -1 of a driver that is not loaded. */
 void majors_add(struct buffer *majors, int major);

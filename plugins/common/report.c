@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/text.h"
 #include "common/sysfs.h"
 
 #include <stdarg.h>
@@ -160,12 +159,6 @@ void report_send(struct report *report, struct allot_device_sink *sink)
     POINT_AT(device, processes, report->processes);
     POINT_AT(device, users, report->users);
     sink->add(sink, device);
-}
-
-void restart_to_guard(const char *what)
-{
-    log_line("restarting plugin %s, to guard %s", allot_plugin.name, what);
-    _Exit(0);
 }
 
 void guard_drm_nodes_at(struct allot_registry *registry, const char *sysfs_path)

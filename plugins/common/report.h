@@ -41,9 +41,6 @@ void report_class_node(struct report *report, const char *path, const char *fold
 
 void report_send(struct report *report, struct allot_device_sink *sink);
 
-/* Ends the process, so that allot opens the plugin again: guards are taken only there. */
-__attribute__((noreturn)) void restart_to_guard(const char *what);
-
 void guard_drm_nodes_at(struct allot_registry *registry, const char *sysfs_path);
 /* Guards the DRM nodes of every PCI function that is bound to a driver. */
 void guard_drm_nodes(struct allot_registry *registry, const char *sys_root, const char *driver);

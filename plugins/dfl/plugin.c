@@ -41,7 +41,7 @@ static int dfl_discover(void *state, struct allot_device_sink *sink, struct allo
     const struct fpga_driver *driver = state;
     auto_ports struct buffer ports = {0};
 
-    fpga_driver_renew_guards(driver);
+    fpga_driver_guard(driver, sink->registry);
     ports_find(&driver->roots, &ports);
     VECTOR_FOREACH(const struct port, port, &ports)
         port_report(port, &driver->roots, sink);

@@ -7,8 +7,7 @@
 struct nec {
     const struct allot_host *host;
     struct roots roots;
-    char *script;      /* or NULL */
-    int guarded_major; /* or -1 */
+    char *script; /* or NULL */
 };
 
 /* The N of the link DEV/veslotN that leads to a node, or -1. NEC's programs know a card by that, not by its

@@ -6,6 +6,14 @@
 
 #define DRIVER "ve_drv"
 
+static void guard_cards(const struct nec *nec, struct allot_registry *registry)
+{
+    int major = sysfs_major(nec->roots.proc, DRIVER);
+
+    if (major >= 0)
+        registry->guard(registry, 'c', (uint32_t)major, 0, SYSFS_LAST_MINOR);
+}
+
 static void nec_close(void *state)
 {
     struct nec *nec = state;
@@ -30,9 +38,7 @@ static int nec_open(const struct allot_host *host, struct allot_registry *regist
     }
 
     registry->set_resource(registry, "nec.com/ve");
-    nec->guarded_major = sysfs_major(nec->roots.proc, DRIVER);
-    if (nec->guarded_major >= 0)
-        registry->guard(registry, 'c', (uint32_t)nec->guarded_major, 0, SYSFS_LAST_MINOR);
+    guard_cards(nec, registry);
     *ret_state = nec;
     return 0;
 }
@@ -41,9 +47,7 @@ static int nec_discover(void *state, struct allot_device_sink *sink, struct allo
 {
     const struct nec *nec = state;
 
-    int major = sysfs_major(nec->roots.proc, DRIVER);
-    if (major >= 0 && major != nec->guarded_major)
-        restart_to_guard("the new major of " DRIVER);
+    guard_cards(nec, sink->registry);
     return nec->script ? nec_discover_script(nec, sink, err) : nec_discover_sysfs(nec, sink, err);
 }
 

@@ -4,7 +4,6 @@
  */
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/text.h"
 #include "describe.h"
 #include "environment.h"
 #include "guards.h"
@@ -48,16 +47,6 @@ static bool uses_mig(const struct inventory *inventory)
     return false;
 }
 
-/* Capability nodes have no major until the driver is loaded, which may be NVML's own doing, and only `open`
- * can guard one. So before any instance is offered, this process makes way for one that will. */
-static void restart_if_unguarded(const struct nvidia *nvidia, const struct capabilities *capabilities)
-{
-    if (!nvidia->host->enforced || capabilities->major < 0 || capabilities->major == nvidia->guarded_major)
-        return;
-    log_line("the NVIDIA driver was loaded after its plugin, which starts again to guard the MIG nodes");
-    _exit(EXIT_SUCCESS);
-}
-
 static int nvidia_discover(void *state, struct allot_device_sink *sink, struct allot_error *err)
 {
     struct nvidia *nvidia = state;
@@ -70,7 +59,9 @@ static int nvidia_discover(void *state, struct allot_device_sink *sink, struct a
 
     struct capabilities capabilities =
         uses_mig(inventory) ? capabilities_read(settings->roots.proc) : (struct capabilities){.major = -1};
-    restart_if_unguarded(nvidia, &capabilities);
+    /* Capability nodes have no major until the driver is loaded, which may be NVML's own doing. */
+    if (capabilities.major >= 0 && capabilities.major != nvidia->guarded_major)
+        nvidia->guarded_major = guards_register(settings, sink->registry);
 
     auto_buffer struct buffer answering = {0};
     for (unsigned i = 0; i < inventory->n_gpus; i++) {

@@ -30,7 +30,7 @@ static int xrt_discover(void *state, struct allot_device_sink *sink, struct allo
 {
     const struct fpga_driver *driver = state;
 
-    fpga_driver_renew_guards(driver);
+    fpga_driver_guard(driver, sink->registry);
     return cards_report(&driver->roots, sink, err);
 }
 

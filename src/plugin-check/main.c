@@ -1,6 +1,7 @@
 /* allot-plugin-check: runs one plugin through the contract of allot/plugin.h, with no daemon. */
 #include "base/cleanup.h"
 #include "base/places.h"
+#include "base/scratch.h"
 #include "cli/cli.h"
 #include "plugin-check/arguments.h"
 #include "plugin-check/devices.h"
@@ -58,11 +59,14 @@ static void check_devices(struct subject *subject, struct machine *machine, bool
 static int check_plugin(const struct config *config, bool only_discovers, struct allot_error *err)
 {
     __attribute__((cleanup(sd_event_unrefp))) sd_event *event = NULL;
+    auto_scratch char *state_directory = NULL;
     char host_program[PATH_MAX];
     struct subject subject;
     struct machine machine;
 
     int r = installed_path(PLUGIN_HOST_PROGRAM, host_program, err);
+    if (r == 0)
+        r = scratch_create(&state_directory, err);
     if (r < 0)
         return r;
     r = sd_event_new(&event);
@@ -72,7 +76,8 @@ static int check_plugin(const struct config *config, bool only_discovers, struct
     /* If it was left ignored, no host's status could be had. */
     signal(SIGCHLD, SIG_DFL);
     machine_init(&machine, 0, 0);
-    subject_init(&subject, &(struct plugin_setup){event, config, host_program, .enforced = geteuid() == 0});
+    subject_init(&subject, &(struct plugin_setup){event, config, host_program, .enforced = geteuid() == 0,
+                                                  .state_directory = state_directory});
     if (check_opening(&subject) && check_discovery(&subject, &machine))
         check_devices(&subject, &machine, only_discovers);
     else

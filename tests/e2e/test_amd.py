@@ -251,7 +251,7 @@ def kill_plugin_hosts(machine):
 
 def test_each_uncorrectable_error_fences_once(box, cards):
     count_errors(cards[1], 0)
-    machine = box.start("amd", state=".")
+    machine = box.start("amd")
     assert machine.devices()[B]["state"] == "free"
     count_errors(cards[1], 2)
     assert "uncorrectable errors: 2 in umc" in box.await_device(B, "fenced")["reason"]
@@ -265,7 +265,7 @@ def test_each_uncorrectable_error_fences_once(box, cards):
     box.await_check(cards[1], B)
     box.await_device(B, "free")
     machine.stop()
-    assert box.start("amd", state=".").devices()[B]["state"] == "free"
+    assert box.start("amd").devices()[B]["state"] == "free"
 
     count_errors(cards[1], 1, "gfx")
     assert "uncorrectable errors: 1 in gfx" in box.await_device(B, "fenced")["reason"]
@@ -274,14 +274,14 @@ def test_each_uncorrectable_error_fences_once(box, cards):
 @pytest.mark.parametrize("count, boot_id", [(3, "first"), (1, "first"), (2, "second")])
 def test_errors_while_the_daemon_was_down_fence_too(box, cards, count, boot_id):
     count_errors(cards[0], 2)
-    machine = box.start("amd", state=".")
+    machine = box.start("amd")
     box.await_device(A, "fenced")
-    eventually((machine.dir / "amd-errors").exists)
+    eventually((machine.state / "amd-errors").exists)
     machine.allot("resume", A)
     machine.stop()
     count_errors(cards[0], count)
     box.reboot(boot_id)
-    box.start("amd", state=".")
+    box.start("amd")
     assert f"{count} in umc" in box.await_device(A, "fenced")["reason"]
 
 
@@ -290,10 +290,11 @@ def test_an_error_fences_every_partition_even_with_nowhere_to_note_it(box):
     box.add_drm(box.add_platform("amdgpu_xcp_0"), render=140)
     split(box, card, 1, 0xA1)
     count_errors(card, 1)
-    machine = box.start("amd", state="missing")
+    (box.machine.state / "amd-errors").mkdir(parents=True)
+    machine = box.start("amd")
     for part in (f"{A}-p0", f"{A}-p1"):
         box.await_device(part, "fenced")
-    eventually(lambda: "missing/amd-errors" in machine.log.read_text())
+    eventually(lambda: "state/amd-errors" in machine.log.read_text())
     machine.allot("resume", f"{A}-p0")
     box.await_check(card, f"{A}-p0")
     assert machine.devices()[f"{A}-p0"]["state"] == "free"
