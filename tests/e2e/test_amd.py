@@ -300,6 +300,38 @@ def test_an_error_fences_every_partition_even_with_nowhere_to_note_it(box):
     assert machine.devices()[f"{A}-p0"]["state"] == "free"
 
 
+def test_a_process_occupies_only_the_gpus_that_it_computes_on(box, cards):
+    queuing, loaded, watching = (box.machine.spawn("sleep", 600).pid for _ in range(3))
+    for node in (1, 2, 3):
+        write(box.nodes / str(node), gpu_id=node * 1000)
+    for pid in (queuing, loaded, watching):
+        write(box.kfd / f"proc/{pid}", vram_1000=0, vram_2000=8192, vram_3000=0)
+    write(box.kfd / f"proc/{queuing}/queues/0", gpuid=1000)
+    write(box.kfd / f"proc/{loaded}", vram_3000=2 * GIB)
+
+    machine = box.start("amd")
+    assert [each["pid"] for each in box.await_device(A, "occupied")["outsiders"]] == [queuing]
+    assert [(each["pid"], each["memory"]) for each in machine.devices()[C]["outsiders"]] == [(loaded, 2048)]
+    assert machine.devices()[B]["state"] == "free"
+
+
+def test_an_open_is_followed_up_until_the_process_computes(box, cards):
+    master, slave = os.openpty()
+    (box.dev / "dri/renderD129").unlink()
+    (box.dev / "dri/renderD129").symlink_to(os.ttyname(slave))
+    write(cards[0] / "drm/renderD129", dev=f"136:{os.minor(os.fstat(slave).st_rdev)}")
+    write(box.nodes / "1", gpu_id=1000)
+    os.close(slave)
+    with open(master):
+        machine = box.start("amd", interval="1h")
+        write(cards[0] / "hwmon/hwmon3", temp1_input=77000)
+        process = machine.spawn("sh", "-c", "exec sleep 600 3<dev/dri/renderD129")
+        eventually(lambda: machine.devices()[A]["readings"]["temperature"] == 77)
+        assert machine.devices()[A]["state"] == "free"
+        write(box.kfd / f"proc/{process.pid}/queues/0", gpuid=1000)
+        box.await_device(A, "occupied")
+
+
 def test_a_bad_setting_is_refused_with_its_line(box):
     box.configure("amd", integrated="sometimes")
     said = box.machine.run("allotd", "--check", "--config", box.machine.config, check=None)

@@ -87,3 +87,15 @@ def test_cards_come_and_go_with_no_restart(box):
     box.add_intel("0000:1a:00.0", 129)
     box.await_device(ARC, "free")
     assert box.can_open("-g", 1) == {"card2", "renderD129"}
+
+
+@pytest.mark.parametrize("counter", ["drm-engine-compute:\t{} ns", "drm-cycles-ccs:\t{}"], ids=["i915", "xe"])
+def test_only_a_process_that_has_used_a_compute_engine_occupies_a_card(box, cards, counter):
+    computing, drawing = (box.machine.spawn("sleep", 600).pid for _ in range(2))
+    for pid, address, node, amount in ((computing, MAX, 130, 900), (drawing, ARC, 129, 0)):
+        (write(box.proc / f"{pid}/fd") / "5").symlink_to(box.dev / f"dri/renderD{node}")
+        usage = f"drm-pdev:\t{address[6:]}\ndrm-engine-render:\t5000 ns\n{counter.format(amount)}"
+        write(box.proc / f"{pid}/fdinfo", **{"5": usage})
+    machine = box.start("intel")
+    assert [each["pid"] for each in box.await_device(MAX, "occupied")["outsiders"]] == [computing]
+    assert machine.devices()[ARC]["state"] == "free"

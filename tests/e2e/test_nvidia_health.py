@@ -126,16 +126,26 @@ def test_processes_of_every_kind_are_listed_once(nvidia):
     assert sorted(found) == sorted([(a, "sleep", 300), (b, "sleep", 20), (c, "sleep", None)])
 
 
+def test_a_process_that_computes_occupies_a_gpu_and_one_that_draws_does_not(nvidia):
+    a, b, c = (nvidia.machine.spawn("sleep", 600).pid for _ in range(3))
+    nvidia.install().change(0, compute=f"{a} 300", graphics=f"{b} 20 {a} 300")
+    nvidia.change(1, graphics=f"{b} 20").change(2, mps=f"{c} 20").start()
+    for index, pid in ((0, a), (2, c)):
+        assert [each["pid"] for each in nvidia.await_device(uuid(index), "occupied")["outsiders"]] == [pid]
+    assert nvidia.granted("-g", 2) == f"{uuid(1)},{uuid(3)}"
+
+
 def test_no_process_is_signalled_on_the_drivers_word(nvidia):
     """https://github.com/XuehaiPan/nvitop/issues/75"""
     machine = nvidia.machine
     unrelated, dead = machine.spawn("sleep", 600), machine.spawn("true")
     dead.wait()
-    nvidia.install().change(0, compute=f"0 1 {dead.pid} 1 {2**32 - 1} 1 {unrelated.pid} 1").start()
-    assert [process["pid"] for process in machine.devices()[uuid(0)]["processes"]] == [unrelated.pid]
-
+    nvidia.install().start()
     job = machine.hold("holder", "--device", "gpu0")
     machine.pid_of("holder")
+    nvidia.change(0, compute=f"0 1 {dead.pid} 1 {2**32 - 1} 1 {unrelated.pid} 1").await_check(1)
+    assert [process["pid"] for process in machine.devices()[uuid(0)]["processes"]] == [unrelated.pid]
+
     nvidia.raise_event(0, 95)
     nvidia.await_device(uuid(0), "fenced")
     machine.allot("cancel", job, check=None)

@@ -58,8 +58,10 @@ def expected_devices(index, gpu, live_pids):
         "state": "free",
     }
     if smi.is_whole(gpu):
+        computes = any(each.findtext("type") == "C" for each in gpu.iter("process_info"))
         yield common | {
             "id": gpu.findtext("uuid"),
+            "state": "occupied" if computes else "free",
             "nodes": {f"nvidia{minor}"},
             "memory": str(smi.number(gpu, "fb_memory_usage/total")),
             "readings": smi.readings(gpu),
@@ -105,9 +107,11 @@ def test_a_recorded_machine_is_discovered(nvidia, path):
     if int(root.findtext("driver_version").split(".")[0]) < 510 and not live_pids:
         nvidia.use_old_driver()
 
-    devices = nvidia.load_capabilities().publish().start().json("devices")
+    machine = nvidia.load_capabilities().publish().start()
     expected = [each for index, gpu in enumerate(gpus) for each in expected_devices(index, gpu, live_pids)]
-    assert expected and list(map(summary, devices)) == expected
+    for device in expected:
+        nvidia.await_device(device["id"], device["state"])
+    assert expected and list(map(summary, machine.json("devices"))) == expected
 
 
 def play_matrix(nvidia, rows):

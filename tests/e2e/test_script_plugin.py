@@ -78,7 +78,7 @@ def test_everything_that_an_entry_says_is_shown(bare):
         "links": {"b1": 200},
     }
     serve(bare, [entry, {"id": "b1"}])
-    shown = await_device(bare, "b0", "free")
+    shown = await_device(bare, "b0", "occupied")
     assert (shown["name"], shown["resource"]) == ("left", "board")
     assert shown["attributes"] == {"model": "Arty Ä7 %s", "memory": "256", "clock": "1.5", "serial": "007"}
     assert shown["readings"] == {"temperature": 41.5, "power": 3}
