@@ -207,7 +207,7 @@ static int on_look_due(sd_event_source *source, uint64_t usec, void *userdata)
     worker_ensure(lookout->worker, (char *[]){daemon->plugin_host, "lookout", NULL});
     worker_call(lookout->worker,
                 json_pack("{s:s, s:o, s:s, s:o}", "method", "look", "state_dir",
-                          json_bytes(daemon->state_directory), "cgroup", cgroup, "devices", devices),
+                          json_bytes(daemon->state_directory), "instance", cgroup, "devices", devices),
                 LOOK_TIMEOUT_USEC, on_looked, daemon);
     return 0;
 }

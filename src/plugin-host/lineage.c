@@ -61,16 +61,20 @@ static char *shim_name(const struct landmarks *landmarks, const struct process *
     return NULL;
 }
 
-static uint64_t job_of_cgroup(const struct landmarks *landmarks, uint32_t pid)
+/* Chores have their cgroups beside the jobs'. */
+static void read_cgroup(const struct landmarks *landmarks, uint32_t pid, json_t *view)
 {
-    auto_free char *marker = must_format("/%s/" JOB_CGROUP_PREFIX, landmarks->cgroup);
+    auto_free char *marker = must_format("/%s/", landmarks->cgroup);
     auto_buffer struct buffer cgroups = {0};
 
     if (!landmarks->cgroup[0] || read_file(pid, "cgroup", &cgroups) < 0)
-        return 0;
+        return;
 
     const char *found = strstr(buffer_text(&cgroups), marker);
-    return found ? strtoull(found + strlen(marker), NULL, 10) : 0;
+    json_object_set_new(view, "is_allots", json_boolean(found));
+    found = found ? found + strlen(marker) : "";
+    if (strncmp(found, JOB_CGROUP_PREFIX, strlen(JOB_CGROUP_PREFIX)) == 0)
+        json_object_set_new(view, "job", json_integer(strtoll(found + strlen(JOB_CGROUP_PREFIX), NULL, 10)));
 }
 
 /* Returns false if an ancestor ended meanwhile, so that the line is not whole. */
@@ -96,7 +100,8 @@ static bool climb(const struct landmarks *landmarks, struct process process, jso
             break;
         is_whole = process_read(process.parent, &process);
     }
-    json_object_set_new(view, "is_allots", json_boolean(is_allots || json_number_at(view, "job")));
+    if (is_allots)
+        json_object_set_new(view, "is_allots", json_true());
     return is_whole;
 }
 
@@ -108,9 +113,9 @@ json_t *lineage_trace(const struct landmarks *landmarks, uint32_t pid)
         if (!process_read(pid, &process) || process.pid != pid || !process.has_memory)
             return NULL;
 
-        json_t *view = must(json_pack("{s:I, s:I, s:o, s:I}", "pid", (json_int_t)pid, "uid",
-                                      (json_int_t)process.uid, "name", json_bytes(process.name), "job",
-                                      (json_int_t)job_of_cgroup(landmarks, pid)));
+        json_t *view = must(json_pack("{s:I, s:I, s:o}", "pid", (json_int_t)pid, "uid",
+                                      (json_int_t)process.uid, "name", json_bytes(process.name)));
+        read_cgroup(landmarks, pid, view);
         if (climb(landmarks, process, view) || attempt == ATTEMPTS)
             return view;
         json_decref(view);

@@ -186,7 +186,7 @@ static json_t *view_processes(const struct search *search, size_t position, cons
 int lookout_look(struct node_watches *lookout, const json_t *request, json_t *reply)
 {
     auto_free char *state_directory = json_dup_bytes(json_object_get(request, "state_dir"));
-    struct search search = {{state_directory ?: "", json_text_at(request, "cgroup")}};
+    struct search search = {{state_directory ?: "", json_text_at(request, "instance")}};
     const json_t *devices = json_object_get(request, "devices");
     uint64_t start_usec = clock_usec(CLOCK_THREAD_CPUTIME_ID);
 

@@ -1,9 +1,9 @@
 /*
  * A host that loads no plugin, and finds out which processes have devices open.
  *
- * The request is "look", with "state_dir", "cgroup" and "devices". Each of those has its "paths", the "nodes"
- * that are its own, and the "users" that its driver names. The reply has "cpu_usec", and in
- * "devices" a list of processes for each: see lineage.h. They also say how often they have its own nodes
+ * The request is "look", with "state_dir", "instance" (its cgroup) and "devices". Each of those has its
+ * "paths", the "nodes" that are its own, and the "users" that its driver names. The reply has "cpu_usec", and
+ * in "devices" a list of processes for each: see lineage.h. They also say how often they have its own nodes
  * "open", whether the driver "named" them, and whether that is "doubtful".
  *
  * Between requests, the news "stirred" gives the position of a device that has been opened or closed. It is
