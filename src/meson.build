@@ -102,6 +102,8 @@ executable('allot-plan', 'cli/simulate.c', 'cli/simulate_report.c', 'cli/config.
   link_with: cli, dependencies: [simulate, config, import_yarn, policy, protocol, jansson, smartcols], install: true, install_dir: helper_dir)
 
 subdir('plugin-check')
+subdir('top')
+subdir('complete')
 subdir('web')
 
 executable('allot-shim', 'shim/console.c', 'shim/descendants.c', 'shim/launch.c', 'shim/main.c', 'shim/sessions.c',

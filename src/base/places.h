@@ -11,6 +11,8 @@
 #define PLAN_CLIENT_PROGRAM "libexec/allot/allot-plan"
 #define PLUGIN_CHECK_PROGRAM "libexec/allot/allot-plugin-check"
 #define WEB_PROGRAM "libexec/allot/allot-web"
+#define TOP_PROGRAM "libexec/allot/allot-top"
+#define COMPLETE_PROGRAM "libexec/allot/allot-complete"
 #define SHIM_PROGRAM "libexec/allot/allot-shim"
 #define PLUGIN_HOST_PROGRAM "libexec/allot/allot-plugin-host"
 #define INTAKE_PROGRAM "libexec/allot/allot-intake"

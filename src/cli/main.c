@@ -14,6 +14,8 @@ static const struct command plugin_check = {"plugin", NULL, "Check that a device
 static const struct command yarn = {"yarn", NULL, "Print the settings that put this node under Hadoop YARN"};
 /* And this allot-web. */
 static const struct command web = {"web", NULL, "Serve a live page and Prometheus metrics, read-only"};
+/* And this allot-top. */
+static const struct command top = {"top", NULL, "Watch the devices, queues and jobs, live"};
 
 static const struct command *const commands[] = {
     &command_run,
@@ -26,6 +28,7 @@ static const struct command *const commands[] = {
     &command_exec,
     &command_attach,
     &command_ps,
+    &top,
     &command_show,
     &command_why,
     &command_logs,
@@ -75,6 +78,8 @@ static int dispatch(int argc, char **argv)
         return cli_main(command, argc, argv);
     if (command == &web)
         return cli_hand_over(WEB_PROGRAM, argv);
+    if (command == &top)
+        return cli_hand_over(TOP_PROGRAM, argv);
     if (command == &yarn)
         return cli_hand_over(YARN_CLIENT_PROGRAM, argv);
     return cli_hand_over(command == &plugin_check ? PLUGIN_CHECK_PROGRAM : PLAN_CLIENT_PROGRAM, argv);
@@ -89,6 +94,8 @@ int main(int argc, char **argv)
 
     if (strcmp(argv[1], "--version") == 0)
         puts("allot " ALLOT_VERSION);
+    else if (strcmp(argv[1], "complete") == 0)
+        return cli_hand_over(COMPLETE_PROGRAM, argv);
     else if (strcmp(argv[1], "help") == 0 && argc > 2)
         return dispatch(3, (char *[]){argv[0], argv[2], "--help", NULL});
     else if (strcmp(argv[1], "help") == 0 || strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
