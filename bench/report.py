@@ -54,6 +54,7 @@ _TARGETS = (
         1.05,
     ),
     Target(Row.RSS_LONG.value, Row.RSS_LONG, None, 20),
+    *(Target(row.value, row, None, 200) for row in (Row.TOP_LONG, Row.TOP_AGED)),
     Target(Row.REPLAY.value, Row.REPLAY, None, 2),
     Target(Row.REPLAY_TENFOLD.value, Row.REPLAY_TENFOLD, None, 20),
     Target(Row.REPLAY_PREEMPTING.value, Row.REPLAY_PREEMPTING, None, 2),

@@ -15,6 +15,7 @@ from harness import (  # type: ignore[import-not-found]  # noqa: E402
     make_node,
 )
 from matrices import draw as draw_matrix  # type: ignore[import-not-found]  # noqa: E402
+from raw_calls import submit_each  # type: ignore[import-not-found]  # noqa: E402
 
 __all__ = [
     "AOCL_TOOL",
@@ -25,6 +26,7 @@ __all__ = [
     "draw_matrix",
     "eventually",
     "make_node",
+    "submit_each",
 ]
 
 Command = list[str]

@@ -30,6 +30,7 @@ from measures.placement import placement
 from measures.plan import FULL, QUICK, Plan
 from measures.programmings import programmings
 from measures.sessions import sessions
+from measures.watching import top
 from measures.yarn import assigning, executor, yarn
 from report import report
 from rig import BUILD, BenchError, require
@@ -45,6 +46,7 @@ ROOT_MEASURES = (
     arrays,
     floor,
     history,
+    top,
     sessions,
     health,
     listing,
