@@ -93,10 +93,11 @@ static struct flag *read_flag(struct help *help, const char **text)
         flag->letter = letter;
     rest += length;
 
-    /* Its value follows after one space, and its description after more. */
+    /* Its value follows after one space, and its description after more. Choices say more than a name. */
     if (rest[0] == ' ' && isalnum(rest[1])) {
         length = strcspn(rest + 1, " ])");
-        snprintf(flag->value, sizeof flag->value, "%.*s", (int)length, rest + 1);
+        if (!islower(flag->value[0]))
+            snprintf(flag->value, sizeof flag->value, "%.*s", (int)length, rest + 1);
         rest += 1 + length + (rest[1 + length] == ']' && strchr(flag->value, '['));
     }
     *text = rest;
@@ -127,6 +128,7 @@ static void read_form(struct help *help, const char *line)
 
         if (word[0] == '-' && strcmp(word, "--") != 0) {
             strings_add(&form.flags, read_flag(help, &line)->name);
+            line += *line == '|';
             follows_argument = false;
             continue;
         }

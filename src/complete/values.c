@@ -213,7 +213,7 @@ void values_offer(struct offers *offers, const char *command, const char *flag, 
         offers->kind = kind;
         return;
     }
-    if (comma)
+    if (comma && !islower(placeholder[0]))
         offers->lead = (size_t)(comma + 1 - offers->typed);
 
     if (islower(placeholder[0])) {

@@ -226,4 +226,6 @@ def test_the_place_in_the_line_is_understood(bare):
     assert "--spread" not in offered(bare, "yarn", "setup", "--")
     assert offered(bare, "ps", "-as", "done,ti") == ["done,timeout"]
     assert offered(bare, "ps", "-u", "") == "users"
+    assert offered(bare, "report", "--by", "u") == ["user", "user,queue"]
+    assert offered(bare, "fence", "o") == ["on", "off"]
     assert offered(bare, "nonsense", "") == []
