@@ -152,11 +152,12 @@ struct daemon {
     uint64_t last_job_id;
     struct scheduler *scheduler;
     sd_event_source *reclaim_timer;
-    struct live_job *staged;  /* the waiting job whose process is ready */
-    struct buffer pool_line;  /* of uint64_t: the pools' waiting jobs, and perhaps some that no longer wait */
-    bool may_have_stray_pins; /* a waiting job may name a device that has changed pools */
-    struct buffer endings;    /* of dependencies.c's own */
-    struct buffer bookings;   /* of struct live_job *: those that have not begun */
+    struct live_job *staged; /* the waiting job whose process is ready */
+    struct buffer pool_line; /* of uint64_t: the pools' waiting jobs, and perhaps some that no longer wait */
+    struct buffer retried_tokens; /* strings: those of the latest calls that were retries */
+    bool may_have_stray_pins;     /* a waiting job may name a device that has changed pools */
+    struct buffer endings;        /* of dependencies.c's own */
+    struct buffer bookings;       /* of struct live_job *: those that have not begun */
     sd_event_source *booking_timer;
     bool should_schedule;
     char *stall; /* a shortage that has paused all starts */

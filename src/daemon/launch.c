@@ -100,7 +100,7 @@ void launch_variables(const struct daemon *daemon, const struct job *job, struct
 
     buffer_printf(settings, "ALLOT_JOB_ID=%" PRIu64 "%c", job->id, '\0');
     add_number_variable(settings, "ALLOT_PREEMPTIONS", job->preemptions > 0, job->preemptions);
-    add_number_variable(settings, "ALLOT_ATTEMPTS", job->attempts > 0, job->attempts);
+    add_number_variable(settings, "ALLOT_ATTEMPTS", job->retries > 0, job->attempts);
     add_number_variable(settings, "ALLOT_ARRAY_ID", job->array_id > 0, job->array_id);
     add_number_variable(settings, "ALLOT_TASK_ID", job->array_id > 0, job->task_id);
     add_share_variables(settings, &daemon->machine, job);

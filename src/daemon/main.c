@@ -236,6 +236,7 @@ static void daemon_free(struct daemon *daemon)
     watchers_done(daemon);
     scheduler_free(daemon->scheduler);
     buffer_clear(&daemon->pool_line);
+    buffer_clear(&daemon->retried_tokens);
     logins_done(daemon);
     instance_close(daemon);
     machine_done(&daemon->machine);

@@ -27,6 +27,7 @@
 #include <sys/statvfs.h>
 
 #define RESUMED (METHOD_LATER + 1)
+#define RETRIED_TOKENS_MAX_BYTES 16384
 #define DEFAULT_HOLD_USEC (USEC_PER_SEC * 3600 * 8)
 
 /* New jobs are turned away before the disk is quite full, so that those already here can still be ended. */
@@ -124,6 +125,20 @@ static int resume_earlier_call(struct connection *connection, const struct submi
         return error_say(err, EINVAL, "that token was used with another method");
     attach_caller(connection, earlier.kind, id);
     return RESUMED;
+}
+
+/* A retry can overtake its first call, which is on another connection, and the two must still make one job.
+ */
+static bool may_be_repeated(struct daemon *daemon, const struct submission *submission)
+{
+    const char *token = submission->command.token;
+
+    if (token && submission->retry) {
+        if (daemon->retried_tokens.size > RETRIED_TOKENS_MAX_BYTES)
+            buffer_clear(&daemon->retried_tokens);
+        strings_add(&daemon->retried_tokens, token);
+    }
+    return token && strings_contain(&daemon->retried_tokens, token);
 }
 
 static char *make_notice(const struct daemon *daemon, const struct submission *submission)
@@ -252,7 +267,7 @@ static int submit(struct connection *connection, json_t *parameters, enum job_ki
         r = submission_read(parameters, &submission, err);
     if (r == 0)
         r = delegation_read(&connection->peer, &submission.delegation, &submission.job, err);
-    if (r == 0 && submission.retry && submission.command.token)
+    if (r == 0 && may_be_repeated(connection->daemon, &submission))
         r = resume_earlier_call(connection, &submission, err);
     if (r != 0)
         return r == RESUMED ? 0 : r;

@@ -17,7 +17,7 @@ const char *pools_of(const struct daemon *daemon, const struct device *device)
 int pools_resource_for(struct daemon *daemon, const struct device *device, const char *reported)
 {
     struct machine *machine = &daemon->machine;
-    const struct device *known = machine_device(machine, device->id);
+    struct device *known = machine_device(machine, device->id);
     const char *pool = known && known->holder ? resource_pool(&machine->resources[known->resource])
                                               : pools_of(daemon, device);
     auto_free char *name = pool ? must_format("%s%c%s", reported, POOL_MARK, pool) : must(strdup(reported));
@@ -26,6 +26,8 @@ int pools_resource_for(struct daemon *daemon, const struct device *device, const
     if (resource < 0)
         return resource;
     machine->resources[resource].of_devices = true;
+    if (known)
+        known->awaits_pool = !pool && pools_of(daemon, device);
     daemon->may_have_stray_pins |=
         daemon->config->pools.size > 0 && (!known || known->resource != (size_t)resource);
     return resource;

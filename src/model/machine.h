@@ -92,6 +92,7 @@ struct device {
     uint64_t holder;        /* the first one's job, or 0 */
     uint64_t held_share;    /* their sum */
     bool releasing;         /* its last holder is giving it back */
+    bool awaits_pool;       /* it moves when its holders have gone, so no sharer may join them */
     struct buffer bookings; /* of struct booking: those that have not begun */
 
     UT_hash_handle hh;
@@ -178,7 +179,9 @@ static inline bool device_is_free(const struct device *device)
 /* The part that a job which shares could have now. */
 static inline uint64_t device_room(const struct device *device)
 {
-    return device_in_service(device) && !device->releasing ? WHOLE_DEVICE - device->held_share : 0;
+    bool is_closed = device->releasing || (device->holder && device->awaits_pool);
+
+    return device_in_service(device) && !is_closed ? WHOLE_DEVICE - device->held_share : 0;
 }
 
 /* The job's part of it; 0 if it holds none. */

@@ -76,7 +76,7 @@ def test_retries_come_before_the_end_that_others_see(machine, retries, status):
     machine.allot("wait", job, check=status)
     machine.allot("wait", dependant, check=143 if status else 0)
     assert machine.allot("logs", job).stdout.startswith(
-        f"try\nallot: it exited with 1; retry 1 of {retries} follows\ntry 1\n"
+        f"try 0\nallot: it exited with 1; retry 1 of {retries} follows\ntry 1\n"
     )
     assert f"{min(retries, 2)} of {retries} used" in machine.allot("show", job).stdout
 

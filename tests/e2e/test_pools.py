@@ -152,6 +152,13 @@ def test_a_held_device_joins_a_pool_only_when_it_is_given_back(pooled):
     assert "has 3; pool other has 1 gpu" in pooled.refusal("run", "-g", 4, "true")
 
 
+def test_no_sharer_joins_a_gpu_that_is_bound_for_a_pool(pooled):
+    pooled.hold("local", "--device", "gpu0", "-g", 0.5)
+    pooled.pid_of("local")
+    restart(pooled, "{other: [gpu0]}")
+    assert pooled.allot("run", "-g", 0.5, "can-open", *pooled.nodes).stdout in ("gpu1\n", "gpu2\n", "gpu3\n")
+
+
 def test_a_held_device_leaves_a_pool_only_when_it_is_given_back(pooled):
     container = hold(pooled, "container", devices=["gpu2"])
     second = hold(pooled, "second", devices=["gpu2"])

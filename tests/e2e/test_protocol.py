@@ -164,10 +164,8 @@ def test_every_method_replies_as_the_interface_says(machine, connect):
     client.send(frame("Watch", ["more"]))
     client.reply("Watch")
     methods = {name for name, member in INTERFACE.members.items() if isinstance(member, scanner._Method)}
-    assert client.answered | runner.answered == methods - {
-        "GetYarn",
-        "StartYarnAgent",
-    }  # see test_yarn_executor.py
+    # test_yarn_executor.py, test_exec.py and test_attach.py call these.
+    assert client.answered | runner.answered == methods - {"GetYarn", "StartYarnAgent", "Exec", "Attach"}
 
 
 def test_a_bad_call_gets_a_declared_error_and_the_connection_lives_on(machine, connect):
@@ -308,6 +306,12 @@ def test_a_retry_finds_the_job_that_its_token_made_even_after_a_crash(machine, c
     assert connect().call("Submit", **submission("first", True))["id"] == job
     other = connect().call("Submit", **submission("never arrived", True))["id"]
     assert job_ids(machine) == [job, other]
+
+
+def test_a_first_call_that_its_retry_overtook_makes_no_second_job(machine, connect):
+    job = connect().call("Submit", **submission("token", True))["id"]
+    assert connect().call("Submit", **submission("token", False))["id"] == job
+    assert job_ids(machine) == [job]
 
 
 def test_a_retry_on_the_heels_of_its_first_call_makes_one_job(machine, connect):

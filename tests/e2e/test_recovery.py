@@ -293,7 +293,10 @@ def test_a_device_removed_from_the_config_stays_its_holders_alone_and_then_goes(
     assert machine.allot("run", "-g", 3, "--", "can-open", *machine.nodes).stdout == "gpu0,gpu1,gpu2\n"
     machine.let_go("holder")
     assert outcome(machine, job) == ("done", 0)
-    assert machine.allot("logs", job).stdout == "gpu3\n"
+    assert machine.allot("logs", job).stdout.splitlines() == [
+        "allot: device gpu3 is offline: its plugin no longer finds it",
+        "gpu3",
+    ]
     eventually(lambda: "gpu3" not in machine.devices())
     shown = machine.show(waiting)
     assert not shown["devices"] and "gpu3" in shown["reason"]
@@ -314,7 +317,7 @@ def test_a_device_renamed_while_held_gets_no_second_holder(machine):
     machine.let_go("holder")
     for each in (job, following):
         machine.allot("wait", each, timeout=20)
-        assert machine.allot("logs", each).stdout == "renamed\n"
+        assert machine.allot("logs", each).stdout.splitlines()[-1] == "renamed"
 
 
 @contextlib.contextmanager
