@@ -55,6 +55,7 @@ _TARGETS = (
     ),
     Target(Row.RSS_LONG.value, Row.RSS_LONG, None, 20),
     *(Target(row.value, row, None, 200) for row in (Row.TOP_LONG, Row.TOP_AGED)),
+    *(Target(row.value, row, None, 200) for row in (Row.PAGE_LONG, Row.PAGE_AGED, Row.METRICS_AGED)),
     Target(Row.REPLAY.value, Row.REPLAY, None, 2),
     Target(Row.REPLAY_TENFOLD.value, Row.REPLAY_TENFOLD, None, 20),
     Target(Row.REPLAY_PREEMPTING.value, Row.REPLAY_PREEMPTING, None, 2),

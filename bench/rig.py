@@ -16,6 +16,7 @@ from harness import (  # type: ignore[import-not-found]  # noqa: E402
 )
 from matrices import draw as draw_matrix  # type: ignore[import-not-found]  # noqa: E402
 from raw_calls import submit_each  # type: ignore[import-not-found]  # noqa: E402
+from serving import Web  # type: ignore[import-not-found]  # noqa: E402
 
 __all__ = [
     "AOCL_TOOL",
@@ -23,6 +24,7 @@ __all__ = [
     "SHARED_DATA",
     "STANDIN_MAJOR",
     "Machine",
+    "Web",
     "draw_matrix",
     "eventually",
     "make_node",

@@ -25,6 +25,7 @@ from measures.grants import grants
 from measures.history import history
 from measures.jobs import blocking, burst, handover
 from measures.library import library
+from measures.page import page
 from measures.philly import philly
 from measures.placement import placement
 from measures.plan import FULL, QUICK, Plan
@@ -50,6 +51,7 @@ ROOT_MEASURES = (
     sessions,
     health,
     listing,
+    page,
     grants,
     bitstreams,
     lockstep,

@@ -78,7 +78,7 @@ static void write_queues(const json_t *reply, struct buffer *out)
         {"used", "queue_used", "What jobs in and below the queue hold. Memory is in bytes."}};
     const json_t *root = json_array_get(json_object_get(reply, "queues"), 0);
 
-    struct family family = gauge(out, "jobs", "Jobs on the machine.");
+    struct family family = gauge(out, "jobs", "Jobs in all the queues.");
     for (size_t i = 0; i < ELEMENTS(states); i++)
         add(family, LABELS("state", states[i]), (double)json_number_at(root, states[i]));
 

@@ -63,32 +63,40 @@ static int ask(struct allot_client *client, const char *method, json_t *paramete
     return client_read_reply(client, message, ret_reply, err);
 }
 
-/* The lowest id of a job that holds a device and is above `after`, or 0. */
-static uint64_t next_holder(const json_t *devices, uint64_t after)
+struct id_range {
+    uint64_t first, last; /* 0 if it is empty */
+};
+
+/* Spans the jobs above `after` that hold a device. */
+static struct id_range holders_above(const json_t *devices, uint64_t after)
 {
-    uint64_t lowest = UINT64_MAX;
+    struct id_range range = {0};
 
     JSON_FOREACH_AT(device, devices, "devices")
-        JSON_FOREACH_AT(job, device, "jobs")
-            if ((uint64_t)json_integer_value(job) > after)
-                lowest = MIN(lowest, (uint64_t)json_integer_value(job));
-    return lowest == UINT64_MAX ? 0 : lowest;
+        JSON_FOREACH_AT(job, device, "jobs") {
+            uint64_t id = (uint64_t)json_integer_value(job);
+
+            if (id > after)
+                range = (struct id_range){range.first ? MIN(range.first, id) : id, MAX(range.last, id)};
+        }
+    return range;
 }
 
 /* Each page starts at a holder, so that the daemon need not go through all the waiting jobs between them. */
 static int list_holders(struct allot_client *client, struct snapshot *snapshot, struct allot_error *err)
 {
     snapshot->running = json_pack("{s:[]}", "jobs");
-    for (uint64_t first = next_holder(snapshot->devices, 0); first > 0;) {
+    for (struct id_range ids = holders_above(snapshot->devices, 0); ids.first > 0;) {
         auto_json json_t *page = NULL;
 
         int r = ask(client, "ListJobs",
-                    json_pack("{s:{s:I, s:[s]}}", "filter", "first", (json_int_t)first, "states", "running"),
+                    json_pack("{s:{s:I, s:I, s:[s]}}", "filter", "first", (json_int_t)ids.first, "last",
+                              (json_int_t)ids.last, "states", "running"),
                     &page, err);
         if (r < 0)
             return r;
         json_array_extend(json_object_get(snapshot->running, "jobs"), json_object_get(page, "jobs"));
-        first = next_holder(snapshot->devices, json_number_at(page, "next") ?: UINT64_MAX);
+        ids = holders_above(snapshot->devices, json_number_at(page, "next") ?: UINT64_MAX);
     }
     return 0;
 }

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from harness import ALICE, BOB, IDLE, eventually
 from serving import Web
+from test_private import TWO_GPUS, fresh, write_config  # noqa: F401
 
 DOCUMENTS = ["/", "/main.js", "/overview.json", "/metrics", "/ws/v1/node/resources/gpu"]
 
@@ -152,6 +153,13 @@ def test_a_socket_that_only_root_can_reach_is_served_through_a_porter(bare):
         bare.start()
         web.metrics(lambda series: series["allot_up"] == 1)
     assert not os.path.exists(f"/proc/{porter}")
+
+
+def test_with_no_system_install_it_shows_the_private_daemon(fresh):  # noqa: F811
+    write_config(fresh, TWO_GPUS)
+    with Web(fresh) as web:
+        assert "0" not in status_of(web.process.pid)["Uid"]
+        assert len(web.overview()["devices"]) == 2
 
 
 def test_it_outlasts_the_daemon(bare):

@@ -1,7 +1,7 @@
 // Fetches the overview while the page is visible, and hands it to each section.
 import { devices } from "./devices.js";
 import { el, render } from "./dom.js";
-import { amounts, moment, number, resourceLabel } from "./format.js";
+import { amounts, isBasic, moment, number, resourceLabel } from "./format.js";
 import { queues } from "./queues.js";
 import { timeline } from "./timeline.js";
 import { waiting } from "./waiting.js";
@@ -20,7 +20,8 @@ let latestRequest;
 function totals({ resources, queues: [root] }) {
   const label = ({ name, pool }) => resourceLabel(name) + (pool ? ` (${pool})` : "");
   return [
-    resources.map((resource) => total(label(resource), amounts(resource.name, resource.used, resource.total))),
+    [...resources].sort((a, b) => isBasic(a.name) - isBasic(b.name))
+      .map((resource) => total(label(resource), amounts(resource.name, resource.used, resource.total))),
     total("running", number(root.running)),
     total("waiting", number(root.waiting)),
   ];

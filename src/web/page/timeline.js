@@ -64,8 +64,9 @@ function ticks(axis, hours) {
 
   for (date.setHours(0, 0, 0, 0); date * 1000 < axis.to; date.setMinutes(date.getMinutes() + TICK_MINUTES[hours])) {
     const usec = date * 1000;
-    const isClear = axis.part(usec) > 0.02 && axis.part(usec) < 0.98 && Math.abs(axis.part(usec) - axis.part(axis.now)) > 0.08;
-    if (isClear) marks.push([usec, TICK_MINUTES[hours] * MINUTE < 24 * HOUR ? clock(usec) : day(usec)]);
+    const part = axis.part(usec);
+    const hasRoom = part > 0.02 && part < 0.98 && Math.abs(part - axis.part(axis.now)) > 0.08;
+    if (usec > axis.from) marks.push([usec, hasRoom && (TICK_MINUTES[hours] * MINUTE < 24 * HOUR ? clock(usec) : day(usec))]);
   }
   const mark = (usec, text, kind) => el("span.tick", { class: kind, style: { left: percent(axis.part(usec)) } }, el("span", {}, text));
   return [marks.map(([usec, text]) => mark(usec, text)), mark(axis.now, "now", "now")];
