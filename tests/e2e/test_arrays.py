@@ -223,7 +223,7 @@ def test_a_preempted_task_runs_again_and_is_no_failure(bare):
 
 def test_a_task_that_runs_again_keeps_its_arrays_place(machine):
     machine.hold("gate", "-g", 4)
-    script = f'{NOTE}; [ $ALLOT_TASK_ID != 1 ] || [ $ALLOT_ATTEMPTS != 0 ]'
+    script = f"{NOTE}; [ $ALLOT_TASK_ID != 1 ] || [ $ALLOT_ATTEMPTS != 0 ]"
     machine.submit(script, "-g", 4, "--array", "1-3", "--retries", 1)
     machine.submit(NOTE, "-g", 4, "--array", "8-9")
     machine.let_go("gate")

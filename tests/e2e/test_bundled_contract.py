@@ -2,6 +2,7 @@
 
 import pytest
 from fpga_cards import ACL_MAJOR, Bench
+from nvidia_machine import Nvidia
 from vendors import Vendors
 
 ROOTS = ["dev=dev", "proc=proc", "sys=sys"]
@@ -21,6 +22,11 @@ def plug_dfl(bench, address, i):
     bench.add_dfl(address, i)
 
 
+def plug_nvidia(driver, address, i):
+    driver.add_gpu(i, pci=address)
+    driver.publish()
+
+
 def plug_xrt(bench, address, i):
     bench.install("xrt-smi")
     bench.add_alveo(address[:-1] + "1", i)
@@ -33,6 +39,7 @@ RIGS = {
     "dfl": (Bench, plug_dfl),
     "intel": (Vendors, lambda box, address, i: box.add_intel(address, 128 + i)),
     "nec": (Vendors, lambda box, address, i: box.add_ve(address, i, slot=i)),
+    "nvidia": (Nvidia, plug_nvidia),
     "xrt": (Bench, plug_xrt),
 }
 
@@ -44,6 +51,6 @@ def test_the_contract_holds_and_no_vendors_tool_is_run(bare, name):
     for i, address in enumerate(["0000:3b:00.0", "0000:af:00.0"]):
         plug(rig, address, i)
     path = f"{bare.dir}/bin:{bare.env['PATH']}"
-    said = bare.allot("plugin", "check", name, *ROOTS, *settings, env={"PATH": path}).stdout
+    said = bare.allot("plugin", "check", name, *ROOTS, *settings, env=bare.daemon_env | {"PATH": path}).stdout
     assert "2 devices" in said and "no device" not in said
     assert not (bare.dir / "calls").exists()
