@@ -7,8 +7,10 @@ allot.yaml - the config of allotd
 # DESCRIPTION
 
 The config is YAML, and optional. *allotd*(8) gives its path. Unknown keys are
-errors, and the case of a key does not matter. *allot reload* applies a change. A
-change to *devices* or *isolation* needs a restart, which disturbs no job.
+errors, and the case of a key does not matter. *allot reload* applies a change to
+any key but *devices*, *isolation* and *pools*. Those need a restart, which
+disturbs no job; until then a reload changes nothing. The pages named here are
+under _share/doc/allot_.
 
 ```
 devices:
@@ -37,11 +39,36 @@ admins: [root, "@adm"]
 	matches nobody.
 
 *queues*, *mappings*, *preemption*
-	Guarantees, limits and rights for teams; see _queues.md_, under
-	_share/doc/allot_. Omitted: one queue, *default*, and no preemption.
+	Guarantees, limits and rights for teams; see _queues.md_. Omitted: one
+	queue, *default*, and no preemption.
 
 *isolation*
 	*enforced* (the default) or *advisory*; see *allotd*(8).
+
+*history*
+	*keep* is how long ended jobs and the logs that allot keeps for them stay:
+	a duration with a unit (90d), or *forever*. See _history.md_.
+
+*outsiders*
+	A device that a process outside allot is using is not handed out, unless
+	*block* is *false*. *ignore* lists names or patterns of processes that do not
+	count, besides well-known monitors and display servers. See _watching.md_.
+
+*idle*
+	A job whose devices have been idle for *after*, and are wanted by a waiting
+	job, is warned, and is cancelled if that is still so after *grace* (10m).
+	Omitted: nothing is reclaimed. See _watching.md_.
+
+*pools*
+	Devices that another scheduler gives out, and local jobs never get. Each of
+	up to 8 pools has a list of ids or names, or *all* for every device that no
+	other pool names. Hadoop's pool is *yarn*.
+
+*yarn*
+	Lets a NodeManager run containers through allot; see _yarn-node.md_. It needs
+	the NodeManager's *user*, *local-dirs* and *log-dirs*. *min-user-id* (1000),
+	*banned-users* (yarn, mapred, hdfs, bin) and *allowed-system-users* say whose
+	containers may run.
 
 # EVERY PLUGIN
 
@@ -87,7 +114,7 @@ admins: [root, "@adm"]
 
 # THE OTHER PLUGINS
 
-Their pages are under _share/doc/allot_. Only *script* needs settings.
+Only *script* needs settings.
 
 |[ *nvidia*
 :[ _nvidia.md_

@@ -21,9 +21,10 @@ their isolation and limits, however it stops, and the next start takes them up.
 	that would be offline are noted, and are not errors.
 
 *--teardown*
-	Removes the instance's cgroups and filters. Stop its daemon first. It
-	refuses while jobs run, unless *--force*, which kills them. The store and
-	logs are kept. A daemon that stops with no job running does this itself.
+	Removes the instance's cgroups and filters, and turns off the login fence.
+	Stop its daemon first. It refuses while jobs run, unless *--force*, which
+	kills them. The store and logs are kept. A daemon that stops with no job
+	running removes its cgroups itself, and leaves the fence as it is.
 
 *--private*
 	Serves only the user who starts it, from that user's own paths.
@@ -43,16 +44,50 @@ their isolation and limits, however it stops, and the next start takes them up.
 :  /run/allot/allot.sock
 :  allot.sock in the state directory
 
-*XDG_CONFIG_HOME* and *XDG_STATE_HOME* are honoured. The state directory holds
-_allot.db_, and each submitted job's output under _logs/_. Both are kept until
-you remove them; a log may be deleted at any time. _bitstreams/_ has the copies
-that jobs are programmed from.
+*XDG_CONFIG_HOME* and *XDG_STATE_HOME* are honoured. The state directory holds:
+
+[[ _allot.db_
+:[ Jobs, drains, the login fence's setting and the totals for reports
+|  _logs/_
+:  Each submitted job's output. A log may be deleted at any time.
+|  _bitstreams/_
+:  The copies that cards are programmed from
+|  _shims/_
+:  Running jobs' sockets, and outcomes that no daemon has read yet
+|  _lock_
+:  Keeps a second daemon out
+|  _PLUGIN-\*_
+:  A plugin's own files, such as _amd-errors_
+
+An ended job's record and log are removed after 90 days, or as *history* in
+*allot.yaml*(5) says.
+
+Under YARN, _allot.sock.yarn/_, beside the socket, holds the sockets of running
+containers. An init unit must therefore keep _/run/allot_ across restarts: with
+systemd's *RuntimeDirectory=*, set *RuntimeDirectoryPreserve=yes*.
 
 A machine has a system install if _/etc/allot/config.yaml_, _/var/lib/allot_ or
 _/run/allot_ exists. Without one, *allot*(1) starts a private daemon, which logs
 to _allotd.log_ in its state directory. To stop it, kill the pid that *allot
 info* shows. Its jobs can have no lower niceness or higher hard limits than the
 command that started it.
+
+# HELPER PROGRAMS
+
+These are in _libexec/allot_.
+
+[[ *allot-shim*
+:[ The parent of a job. It also appears as *allot-console*, which keeps the terminal of a *--tty* job.
+|  *allot-plugin-host*
+:  Runs a plugin, or looks for processes that use devices outside allot
+|  *allot-intake*
+:  Copies and hashes a bitstream
+|  *allot-yarn-executor*
+:  What a NodeManager runs in place of Hadoop's container-executor
+|  *allot-yarn-agent*
+:  Serves one call of that executor, as root
+|  *allot-full*, *allot-plan*, *allot-plugin-check*, *allot-top*, *allot-web*, *allot-yarn*, *allot-complete*
+:  Parts of *allot*(1)
 
 # ISOLATION
 
@@ -72,11 +107,16 @@ restarting the daemon's service leaves them alone. Elsewhere they live beneath
 the cgroup that the daemon started in. If that cgroup cannot hand down the
 memory or CPU controller, those limits are advisory and submissions say so.
 
-The filter confines jobs, not logins: a process outside any job can open any
-device that its file mode allows. That includes what a job starts through ssh,
-cron, systemd-run or Docker. A job of root's can leave its cgroup. Jobs run in
-the daemon's namespaces, so do not mount the socket into a container whose users
-you would not trust on the host.
+By default a process outside any job can open any device that its file mode
+allows. That includes what a job starts through ssh, cron, systemd-run or
+Docker. allot does not hand out a device that it sees such a process using; see
+_watching.md_, under _share/doc/allot_. Under systemd, *allot fence on* denies
+the devices to logins, though not to system services, cron or Docker; see
+_admin.md_.
+
+A job of root's can leave its cgroup. Jobs run in the daemon's namespaces, so do
+not mount the socket into a container whose users you would not trust on the
+host.
 
 On a hybrid host, a memory limit that *allot update* gives to a job that had
 none counts only memory taken from then on.
@@ -93,6 +133,10 @@ none counts only memory taken from then on.
 :  1,024; 128; 64
 |  Queues
 :  4,096, nested 12 deep
+|  Tasks in an array; jobs that one job comes after
+:  10,000,000; 1,000
+|  Commands of *allot exec* in one job; readers of events for one user
+:  64; 16
 |  The config file
 :  1 MiB, nested 32 deep
 
