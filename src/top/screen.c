@@ -5,7 +5,11 @@
 
 #include <curses.h>
 #include <signal.h>
+#include <term.h>
 #include <termios.h>
+
+/* term.h names a capability so. */
+#undef lines
 
 #define CONTROL(letter) ((letter)&0x1F)
 #define ESCAPE_DELAY_MSEC 50
@@ -84,9 +88,18 @@ static void choose_colours(void)
         init_pair((short)(i + 1), looks[i].text, looks[i].back);
 }
 
+static bool can_place_cursor(void)
+{
+    int status;
+    bool can = setupterm(NULL, STDOUT_FILENO, &status) == OK && *capability("cup");
+
+    del_curterm(cur_term);
+    return can;
+}
+
 bool screen_open(void)
 {
-    if (!isatty(STDIN_FILENO) || tcgetattr(STDOUT_FILENO, &original_modes) < 0)
+    if (!isatty(STDIN_FILENO) || tcgetattr(STDOUT_FILENO, &original_modes) < 0 || !can_place_cursor())
         return false;
 
     /* These would pin the size. */
@@ -95,8 +108,6 @@ bool screen_open(void)
     /* First, or ncurses takes two of them for itself. */
     catch_fatal_signals();
     screen = newterm(NULL, stdout, stdin);
-    if (screen && !*capability("cup"))
-        screen_close();
     if (!screen)
         return false;
 

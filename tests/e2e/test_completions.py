@@ -21,6 +21,7 @@ SETUPS = {
         ["bash", "--rcfile", "setup"],
         """
         PS1='{prompt} '
+        unset HISTFILE
         . {share}/bash-completion/completions/allot
         bind 'set show-all-if-ambiguous on'
         bind -x '"\\C-t": echo "$READLINE_LINE" >> typed; READLINE_LINE='
@@ -47,6 +48,14 @@ SETUPS = {
         """,
     ),
 }
+# The usual way on a desktop or server, where that package loads the file when it is first needed.
+SETUPS["bash-completion"] = (
+    SETUPS["bash"][0],
+    SETUPS["bash"][1].replace(
+        ". {share}/bash-completion/completions/allot",
+        "XDG_DATA_DIRS={share}; . /usr/share/bash-completion/bash_completion",
+    ),
+)
 
 
 class Shell:
