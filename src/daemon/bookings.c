@@ -104,18 +104,6 @@ void bookings_note(struct live_job *live)
     bookings_refresh(daemon);
 }
 
-/* The id of one of its devices that it cannot have yet, or NULL. */
-static const char *find_obstacle(const struct live_job *live)
-{
-    STRINGS_FOREACH(id, &live->job.request.pins) {
-        const struct device *device = machine_device(&live->daemon->machine, id);
-
-        if (!device || !device_is_free(device))
-            return id;
-    }
-    return NULL;
-}
-
 static int on_booking_due(sd_event_source *source, uint64_t usec, void *userdata)
 {
     ((struct daemon *)userdata)->should_schedule = true;
@@ -137,7 +125,7 @@ bool bookings_decide(struct daemon *daemon, struct decision *decision)
                           "its time passed before its devices were free");
             return bookings_decide(daemon, decision);
         }
-        if (now_usec >= job->starts_usec && !find_obstacle(live)) {
+        if (now_usec >= job->starts_usec && !jobs_awaited_pin(live)) {
             *decision = (struct decision){DECIDE_START, &live->ticket};
             buffer_append(&decision->devices, job->request.pins.data, job->request.pins.size);
             return true;
@@ -180,7 +168,7 @@ int bookings_check_extension(const struct live_job *live, uint64_t time_limit_us
 
 void bookings_explain(const struct live_job *live, struct buffer *text)
 {
-    const char *id = date_usec() < live->job.starts_usec ? NULL : find_obstacle(live);
+    const char *id = date_usec() < live->job.starts_usec ? NULL : jobs_awaited_pin(live);
     const struct device *device = id ? machine_device(&live->daemon->machine, id) : NULL;
 
     buffer_printf(text, "booked for %s", format_date(live->job.starts_usec).text);

@@ -58,3 +58,14 @@ void jobs_forget(struct live_job *live)
     job_done(&live->job);
     free(live);
 }
+
+const char *jobs_awaited_pin(const struct live_job *live)
+{
+    STRINGS_FOREACH(id, &live->job.request.pins) {
+        const struct device *device = machine_device(&live->daemon->machine, id);
+
+        if (!device || !device_is_free(device))
+            return id;
+    }
+    return NULL;
+}

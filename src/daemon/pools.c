@@ -129,18 +129,6 @@ static void end_strays(struct daemon *daemon)
             lifecycle_end(live, ALLOT_FAILED, ALLOT_EXIT_FAILURE, err.message);
 }
 
-/* The id of a device that it names and cannot have yet, or NULL. */
-static const char *find_obstacle(const struct live_job *live)
-{
-    STRINGS_FOREACH(id, &live->job.request.pins) {
-        const struct device *device = machine_device(&live->daemon->machine, id);
-
-        if (!device || !device_is_free(device))
-            return id;
-    }
-    return NULL;
-}
-
 struct live_job *pools_next(struct daemon *daemon)
 {
     struct live_job *next = NULL;
@@ -153,7 +141,7 @@ struct live_job *pools_next(struct daemon *daemon)
 
         if (!live || live->phase != PHASE_QUEUED)
             continue;
-        if (!next && !live->ticket.absent && !find_obstacle(live))
+        if (!next && !live->ticket.absent && !jobs_awaited_pin(live))
             next = live;
         else
             buffer_append(&rest, id, sizeof *id);
@@ -165,7 +153,7 @@ struct live_job *pools_next(struct daemon *daemon)
 
 void pools_explain_wait(const struct live_job *live, struct buffer *text)
 {
-    const char *id = find_obstacle(live);
+    const char *id = jobs_awaited_pin(live);
     const struct device *device = id ? machine_device(&live->daemon->machine, id) : NULL;
 
     if (!id)

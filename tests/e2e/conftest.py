@@ -45,9 +45,10 @@ def bare(prefix):
 
 
 @pytest.fixture
-def machine(bare):
-    """A running daemon with four GPUs and sixteen vcores."""
-    return bare.configure().start()
+def machine(bare, request):
+    """A running daemon with four GPUs and sixteen vcores; advisory if that is its parameter."""
+    is_advisory = getattr(request, "param", "") == "advisory"
+    return bare.configure(extra="resources: {vcores: 16}\n" + "isolation: advisory\n" * is_advisory).start()
 
 
 @pytest.fixture

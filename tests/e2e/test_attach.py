@@ -5,20 +5,13 @@ import signal
 
 import pytest
 from harness import ALICE, BOB, IDLE, eventually, is_alive, is_stopped, note_pid, until_exists
+from test_exec import on_either_isolation
 from test_recovery import shim_of
 from test_terminal import CTRL_C, CTRL_D, CTRL_Z, Terminal
 
 ESCAPE = "\x1d"
 DETACH = ESCAPE + "d"
 SHOUT = 'echo ready; while read -r line; do echo "$line" | tr a-z A-Z; done; exit 6'
-
-on_either_isolation = pytest.mark.parametrize("machine", ["enforced", "advisory"], indirect=True)
-
-
-@pytest.fixture
-def machine(bare, request):
-    is_advisory = getattr(request, "param", "") == "advisory"
-    return bare.configure(extra="resources: {vcores: 16}\n" + "isolation: advisory\n" * is_advisory).start()
 
 
 @pytest.fixture

@@ -34,12 +34,6 @@ on_either_isolation = pytest.mark.parametrize("machine", ["enforced", "advisory"
 
 
 @pytest.fixture
-def machine(bare, request):
-    is_advisory = getattr(request, "param", "") == "advisory"
-    return bare.configure(extra="resources: {vcores: 16}\n" + "isolation: advisory\n" * is_advisory).start()
-
-
-@pytest.fixture
 def terminal(machine):
     terminal = Terminal(machine)
     yield terminal
