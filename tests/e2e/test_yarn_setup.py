@@ -1,7 +1,8 @@
 """`allot yarn`: the settings that it prints, and what it tells the Java plugin."""
 
 import pytest
-from harness import STANDIN_MAJOR
+from harness import STANDIN_MAJOR, eventually, make_node
+from scripted import ScriptedPlugin
 from yarn_node import BOARD_MAJOR, FPGA_MAJOR, PAIRED_BOARDS, YarnNode
 
 pytestmark = pytest.mark.root
@@ -69,12 +70,40 @@ def test_placement_goes_by_links_and_then_by_what_is_in_service(node):
     assert "but 0 of those" in node.machine.refusal("yarn", "choose", "gpu", 1, f"{STANDIN_MAJOR}:0")
 
 
-def test_a_device_with_no_node_can_be_offered_too(node):
-    restart_with(
-        node, "pools:\n  yarn: [", "  - {plugin: static, resource: seat, count: 2}\npools:\n  yarn: [all, "
-    )
-    assert node.machine.allot("yarn", "devices", "seat").stdout == "0:0 \n0:1 \n"
+def offer_scripted(node, plugin):
+    entry = ", ".join(f"{key}: {value}" for key, value in plugin.entry.items())
+    restart_with(node, "pools:\n  yarn: [", f"  - {{{entry}, interval: 50ms}}\npools:\n  yarn: [all, ")
     node.set_up()
+
+
+def offered(node, resource):
+    return [line.split()[0] for line in node.machine.allot("yarn", "devices", resource).stdout.splitlines()]
+
+
+def test_a_device_with_no_node_keeps_its_number_when_another_goes(node):
+    plugin = ScriptedPlugin(node.machine, "seat", count=3)
+    offer_scripted(node, plugin)
+    first, second, third = offered(node, "seat")
+    assert len({first, second, third}) == 3 and first.startswith("0:")
+    plugin.on("discover", *plugin.devices[1:])
+    eventually(lambda: "seat0" not in node.machine.devices())
+
     container = node.container("echo $ALLOT_DEVICES")
-    container.module("devices", "--excluded_devices", "c-0:0-rwm", "--allowed_devices", "0:1")
+    container.module("devices", "-e", f"c-{first}-rwm,c-{third}-rwm", "-a", second)
     assert container.run() == "seat1"
+    assert "no longer" in container.module("devices", "-a", first, check=255).stderr
+
+
+def test_a_replaced_device_gives_way_to_the_one_that_has_its_number(node):
+    plugin = ScriptedPlugin(node.machine, "card")
+    path = make_node(node.machine.dir / "card", BOARD_MAJOR + 1, 0)
+    plugin.on("discover", f"device card-a {path}")
+    offer_scripted(node, plugin)
+    (number,) = offered(node, "card")
+    plugin.on("discover", f"device card-b {path}")
+    eventually(lambda: node.machine.devices().get("card-b", {}).get("state") == "free")
+
+    assert offered(node, "card") == [number]
+    container = node.container("echo $ALLOT_DEVICES")
+    container.module("devices", "-a", number)
+    assert container.run() == "card-b"

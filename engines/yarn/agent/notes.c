@@ -128,6 +128,11 @@ static int find_allowed(struct agent *agent, const struct yarn_devices *devices,
 
         if (!device && !agent->call.module.resource)
             device = yarn_devices_find(devices, as_block);
+        if (!device && strncmp(number, "c 0:", strlen("c 0:")) == 0)
+            return refuse(agent->err, YARN_FAILED,
+                          "YARN gives out %s, which is no longer in pool " YARN_POOL
+                          "; restart the NodeManager",
+                          number + strlen("c "));
         if (device && !device->in_pool)
             return refuse(agent->err, YARN_FAILED,
                           "YARN gives out %s, which is not in pool " YARN_POOL "; see 'allot yarn setup'",
