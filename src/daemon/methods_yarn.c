@@ -64,9 +64,11 @@ static json_t *view_caller(const struct buffer *stored)
     for (size_t i = 0; i < CREDENTIALS_LIMITS; i++)
         json_array_append_new(limits, json_pack("[II]", (json_int_t)credentials->limits[i].soft,
                                                 (json_int_t)credentials->limits[i].hard));
-    return json_pack("{s:I, s:I, s:o, s:o, s:i, s:i}", "uid", (json_int_t)credentials->uid, "gid",
+    return json_pack("{s:I, s:I, s:o, s:o, s:i, s:i, s:I, s:b}", "uid", (json_int_t)credentials->uid, "gid",
                      (json_int_t)credentials->gid, "groups", groups, "limits", limits, "nice",
-                     credentials->nice, "oom_score", credentials->oom_score_adjustment);
+                     credentials->nice, "oom_score", credentials->oom_score_adjustment, "capabilities",
+                     (json_int_t)credentials->capability_bound, "no_new_privileges",
+                     credentials->no_new_privileges != 0);
 }
 
 int method_start_yarn_agent(struct connection *connection, json_t *parameters, struct allot_error *err)

@@ -259,6 +259,15 @@ def test_a_container_starts_as_under_hadoops_executor(node):
         )
 
 
+def test_privileges_that_the_node_manager_gave_up_stay_given_up(node):
+    script = "grep -E '^(CapBnd|NoNewPrivs):' /proc/self/status"
+    restricted = ["setpriv", "--no-new-privs", "--bounding-set", "-chown,-net_raw", "--clear-groups"]
+    restricted += ["--reuid", NODE_MANAGER_UID, "--regid", NODE_MANAGER_UID]
+    container = node.container(script)
+    node.machine.run(*restricted, node.executor, *container.launch_words())
+    assert container.output.read_text() == node.machine.run(*restricted, "sh", "-c", script).stdout
+
+
 @pytest.mark.parametrize(("own", "passed_on"), [(5, 5), (22, 1), (24, 1)])
 def test_its_exit_status_never_takes_the_node_out_of_service(node, own, passed_on):
     container = node.container(f"exit {own}")
@@ -279,7 +288,7 @@ def test_no_link_is_followed_with_more_rights_than_its_maker_has(node):
     later.work_dir.symlink_to(guarded)
     later.launch(check=35)
     node.call("nobody", "alice", 3, later.work_dir / "secret", check=255)
-    node.call("nobody", "alice", 5, later.work_dir, check=255)
+    node.call("nobody", "alice", 5, later.work_dir / "secret", check=255)
     assert (guarded.stat().st_uid, os.listdir(guarded)) == (0, ["secret"])
 
 
@@ -385,6 +394,9 @@ def test_listing_and_deleting(node):
     listed = node.call("nobody", "alice", 5, container.work_dir).stdout.split()
     assert sorted(listed) == ["container_tokens", "d", script.name, "link", "shut", "tmp"]
     assert node.call("nobody", "alice", 5, script).stdout == f"{script}\n"
+    link = container.work_dir / "link"
+    assert node.call("nobody", "alice", 5, link).stdout == f"{link}\n"
+    node.call("nobody", "alice", 5, link / "file", check=255)
 
     node.call("nobody", "alice", 3, "", container.work_dir, node.local_dir, check=5)
     assert script.exists()

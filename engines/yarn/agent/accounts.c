@@ -10,6 +10,7 @@
 #include <limits.h>
 #include <pwd.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 void account_read_manager(struct agent *agent)
@@ -114,4 +115,19 @@ void account_take_limits(const struct agent *agent)
     setpriority(PRIO_PROCESS, 0, (int)json_integer_value(json_object_get(caller, "nice")));
     file_printf(AT_FDCWD, "/proc/self/oom_score_adj", "%d",
                 (int)json_integer_value(json_object_get(caller, "oom_score")));
+}
+
+int account_take_restrictions(const struct agent *agent)
+{
+    const json_t *caller = json_object_get(agent->charter, "caller");
+    uint64_t bound = json_number_at(caller, "capabilities");
+
+    for (int capability = 0; capability < 64; capability++)
+        if (!(bound >> capability & 1) && prctl(PR_CAPBSET_READ, capability) > 0 &&
+            prctl(PR_CAPBSET_DROP, capability) < 0)
+            return -errno;
+    if (json_is_true(json_object_get(caller, "no_new_privileges")) &&
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return -errno;
+    return 0;
 }

@@ -43,6 +43,8 @@ int account_find_user(struct agent *agent);
 void act_as(const struct account *account);
 /* Takes on the NodeManager's limits and niceness, for a job to inherit. */
 void account_take_limits(const struct agent *agent);
+/* And gives up for a job the privileges that the NodeManager gave up. Returns a bare errno. */
+int account_take_restrictions(const struct agent *agent);
 
 /* files.c */
 int files_delete(struct agent *agent);

@@ -38,16 +38,24 @@ static int remove_entry(const struct agent *agent, const FTSENT *entry)
     return r < 0 && errno != ENOENT ? -errno : 0;
 }
 
-/* Goes on past what cannot be removed, and returns the first error. */
-static int remove_tree(const struct agent *agent, struct place *place)
+/* Cuts the last name off the place. Leaves the process acting as the user. */
+static int open_parent(const struct agent *agent, struct place *place, char **ret_name)
 {
-    char *slash = strrchr(place->below, '/'), *name = slash ? slash + 1 : place->below;
+    char *slash = strrchr(place->below, '/');
     auto_close int root_fd = open_root(agent, place->root);
 
+    *ret_name = slash ? slash + 1 : place->below;
     if (slash)
         *slash = '\0';
     act_as(&agent->user);
-    auto_close int parent_fd = open_below(root_fd, slash ? place->below : "", 0);
+    return open_below(root_fd, slash ? place->below : "", 0);
+}
+
+/* Goes on past what cannot be removed, and returns the first error. */
+static int remove_tree(const struct agent *agent, struct place *place)
+{
+    char *name;
+    auto_close int parent_fd = open_parent(agent, place, &name);
     if (parent_fd < 0)
         return parent_fd == -ENOENT ? 0 : parent_fd;
 
@@ -97,9 +105,15 @@ int files_list(struct agent *agent)
     if (!find_place(agent, path, &place))
         return refuse_path(agent, path);
 
-    act_as(&agent->user);
-    auto_closedir DIR *directory = opendir(path);
-    if (!directory && errno == ENOTDIR && faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) == 0)
+    char *name;
+    auto_close int parent_fd = open_parent(agent, &place, &name);
+    if (parent_fd < 0)
+        return fail(agent->err, YARN_FAILED, parent_fd, "cannot list %s", path);
+
+    /* A link is listed as a file is, since it may lead out of the NodeManager's directories. */
+    int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    auto_closedir DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    if (!directory && errno == ENOTDIR)
         buffer_printf(&agent->output, "%s\n", path);
     else if (!directory)
         return fail(agent->err, YARN_FAILED, errno, "cannot list %s", path);

@@ -144,6 +144,9 @@ static int run_job(struct run *run, struct allot_request *request, const char *d
 
     act_as(NULL);
     account_take_limits(agent);
+    int r = account_take_restrictions(agent);
+    if (r < 0)
+        return fail(agent->err, failure, r, "cannot give up the privileges that the NodeManager lacks");
     umask(CONTAINER_UMASK);
     if (connect_patiently(agent->socket_path, &client, agent->err) < 0)
         return failure;
