@@ -145,12 +145,17 @@ void arrays_on_end(const struct live_job *live)
     end_if_over(array);
 }
 
-void arrays_cancel(struct live_job *array, uint64_t grace_usec, const char *reason)
+void arrays_stop_making(struct live_job *array, const char *reason)
 {
     text_assign(&array->job.reason, reason);
     array->job.cancelling = true;
     jobs_touch(array);
     lifecycle_enqueue(array);
+}
+
+void arrays_cancel(struct live_job *array, uint64_t grace_usec, const char *reason)
+{
+    arrays_stop_making(array, reason);
 
     /* Counted, so that cancelling many arrays that have not begun does not go through every job for each. */
     uint64_t left = arrays_running(&array->job);

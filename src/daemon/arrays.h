@@ -13,6 +13,8 @@ struct live_job *arrays_make_task(struct live_job *array);
 
 /* For any job, as it ends. */
 void arrays_on_end(const struct live_job *live);
+/* For one that has tasks running. They run on, and it is cancelled when the last has ended. */
+void arrays_stop_making(struct live_job *array, const char *reason);
 void arrays_cancel(struct live_job *array, uint64_t grace_usec, const char *reason);
 void arrays_forget(struct live_job *live);
 

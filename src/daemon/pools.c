@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "daemon/arrays.h"
 #include "daemon/jobs.h"
 #include "daemon/lifecycle.h"
 
@@ -123,10 +124,17 @@ static void end_strays(struct daemon *daemon)
     struct allot_error err;
 
     daemon->may_have_stray_pins = false;
-    DAEMON_FOREACH_JOB(live, daemon)
-        if (live->phase == PHASE_QUEUED &&
-            pools_check_pins(daemon, live->job.pool, &live->job.request.pins, &err) < 0)
+    DAEMON_FOREACH_JOB(live, daemon) {
+        const struct job *job = &live->job;
+        if (live->phase != PHASE_QUEUED || pools_check_pins(daemon, job->pool, &job->request.pins, &err) == 0)
+            continue;
+
+        /* An array must not end before its tasks. */
+        if (arrays_running(job) == 0)
             lifecycle_end(live, ALLOT_FAILED, ALLOT_EXIT_FAILURE, err.message);
+        else if (!job->cancelling && job->tasks.made < job->tasks.total)
+            arrays_stop_making(live, err.message);
+    }
 }
 
 struct live_job *pools_next(struct daemon *daemon)

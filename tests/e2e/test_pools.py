@@ -204,3 +204,17 @@ def test_anyone_may_name_a_job(machine):
     machine.allot("run", "--name", "x" * 128, "true")
     for name in ("", "x" * 129):
         assert "1 to 128 bytes" in machine.refusal("run", "--name", name, "true")
+
+
+@pytest.mark.parametrize("tasks, state", [("1", "done"), ("1-3", "cancelled")])
+def test_an_array_whose_device_joins_a_pool_outlasts_its_running_task(bare, tasks, state):
+    machine = set_pools(bare.configure(), "{other: [gpu3]}").start()
+    array = machine.hold("task", "--array", tasks, "--device", "gpu0")
+    machine.pid_of("task")
+    restart(machine, "{other: [gpu0]}")
+    machine.allot("run", "-g", 1, "true")
+    assert machine.states(array) == ["running"]
+    machine.let_go("task")
+    shown = machine.await_state(array, state)
+    assert (shown["tasks"]["done"], shown["tasks"]["failed"]) == (1, 0)
+    assert state == "done" or "gpu0 is in pool other" in shown["reason"]
