@@ -20,8 +20,9 @@ static uint64_t end_of(const struct job *job)
 }
 
 /* Every device that a queue has booked, for whatever time, is closed to long jobs now. So together they must
- * fit its guarantee. */
-static int check_with_others(struct daemon *daemon, const struct job *job, struct allot_error *err)
+ * fit its guarantee, and those of one user that user's limit. */
+static int check_with_others(struct daemon *daemon, const struct job *job, bool only_own,
+                             struct allot_error *err)
 {
     const struct machine *machine = &daemon->machine;
     auto_request struct request all = {0};
@@ -31,7 +32,8 @@ static int check_with_others(struct daemon *daemon, const struct job *job, struc
     FOREACH_BOOKING(other, daemon)
         STRINGS_FOREACH(id, &(*other)->job.request.pins) {
             const struct device *device = machine_device(machine, id);
-            if (!device || strcmp((*other)->job.queue, job->queue) != 0 || strings_contain(&all.pins, id))
+            if (!device || strcmp((*other)->job.queue, job->queue) != 0 || strings_contain(&all.pins, id) ||
+                (only_own && (*other)->job.uid != job->uid))
                 continue;
 
             strings_add(&all.pins, id);
@@ -42,8 +44,9 @@ static int check_with_others(struct daemon *daemon, const struct job *job, struc
 
     struct job together = *job;
     together.request = all;
-    int r = admission_check_job(daemon->scheduler, &together, err);
-    return r < 0 ? error_wrap(err, r, "with the queue's other bookings") : 0;
+    int r = only_own ? admission_check_job(daemon->scheduler, &together, err)
+                     : admission_check_queue(daemon->scheduler, &together, err);
+    return r < 0 ? error_wrap(err, r, "with %s other bookings", only_own ? "your" : "the queue's") : 0;
 }
 
 int bookings_admit(struct daemon *daemon, struct job *job, struct allot_error *err)
@@ -65,7 +68,8 @@ int bookings_admit(struct daemon *daemon, struct job *job, struct allot_error *e
     if (devices.size == 0)
         return error_say(err, EINVAL, "a booking is for devices; add -g 1");
     buffer_assign(&job->request.pins, devices.data, devices.size);
-    return check_with_others(daemon, job, err);
+    r = check_with_others(daemon, job, false, err);
+    return r < 0 ? r : check_with_others(daemon, job, true, err);
 }
 
 void bookings_refresh(struct daemon *daemon)

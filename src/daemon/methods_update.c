@@ -157,7 +157,13 @@ static int change_running(struct connection *connection, struct live_job *live, 
     if (r < 0)
         return r;
 
-    if (!explain_growth(daemon->scheduler, &live->ticket, extra, date_usec(), &devices, &why_not))
+    /* Which booked devices it may have goes by the limit that it is about to have. */
+    uint64_t old_limit_usec = live->job.time_limit_usec;
+    if ((*change)->time_limit_usec != UNSET)
+        live->job.time_limit_usec = (*change)->time_limit_usec;
+    bool can_grow = explain_growth(daemon->scheduler, &live->ticket, extra, date_usec(), &devices, &why_not);
+    live->job.time_limit_usec = old_limit_usec;
+    if (!can_grow)
         return error_say(err, EBUSY, "job %" PRIu64 " cannot grow now; the addition: %s", live->job.id,
                          buffer_text(&why_not));
 
@@ -254,6 +260,8 @@ int method_update(struct connection *connection, json_t *parameters, struct allo
     if (live->job.starts_usec && live->job.state == ALLOT_WAITING)
         return error_say(err, EINVAL,
                          "job %" PRIu64 " is a booking that has not begun; cancel it and book again", id);
+    if (live->job.kind == JOB_HOLD && change->time_limit_usec == 0)
+        return error_say(err, EINVAL, "job %" PRIu64 " is a hold, which always has a time limit", id);
     if (live->hooks_running || (live->phase != PHASE_QUEUED && live->phase != PHASE_RUNNING))
         return METHOD_LATER;
 

@@ -160,6 +160,11 @@ int admission_check_job(struct scheduler *scheduler, struct job *job, struct all
     return r < 0 ? r : check_matches(scheduler, job, err);
 }
 
+int admission_check_queue(struct scheduler *scheduler, const struct job *job, struct allot_error *err)
+{
+    return check_pools(scheduler, tree_account(scheduler, job->queue, job->uid)->pool.wider, job, err);
+}
+
 int admission_check_programmer(struct scheduler *scheduler, const struct identity *caller,
                                const struct job *job, struct allot_error *err)
 {

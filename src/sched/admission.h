@@ -11,6 +11,8 @@ int admission_choose_queue(const struct policy *policy, const struct identity *c
 /* For a job that has its queue, new or changed. Gives it the queue's time limit if it has none. -ERANGE if it
  * would not fit even an idle machine with every device back. */
 int admission_check_job(struct scheduler *scheduler, struct job *job, struct allot_error *err);
+/* After that, the same for its amounts alone, and without its user's limit. */
+int admission_check_queue(struct scheduler *scheduler, const struct job *job, struct allot_error *err);
 /* For a new job: -EBUSY if its queue is stopped, or has as many waiting as it allows. */
 int admission_check_room(struct scheduler *scheduler, const struct job *job, struct allot_error *err);
 

@@ -55,6 +55,43 @@ static void name_obstacle(const struct scheduler *scheduler, const struct job *j
         buffer_printf(text, "%s is %s", device->name, device_state_name(device));
 }
 
+/* Of a guarantee, a job that may borrow takes nothing from the booking: it becomes a borrower. */
+static uint64_t used_at_start(const struct scheduler *scheduler, const struct pool *pool,
+                              const struct job *job, size_t resource)
+{
+    uint64_t used = 0;
+
+    for (const struct ticket *ticket = scheduler->running; ticket; ticket = ticket->next)
+        if (ticket->ends_usec > job->starts_usec && pool_contains(pool, ticket) &&
+            (pool->kind != POOL_GUARANTEE || ticket->job->no_borrow))
+            used += pool_share_of(scheduler, pool, ticket, resource);
+    return used;
+}
+
+/* No limit holds a booking back at its time, so they are judged now. */
+static int check_limits(struct scheduler *scheduler, const struct job *job, struct allot_error *err)
+{
+    auto_buffer struct buffer text = {0};
+
+    for (struct pool *pool = &tree_account(scheduler, job->queue, job->uid)->pool; pool; pool = pool->wider)
+        NEEDS_FOREACH(need, &job->request.demands) {
+            const struct slot *slot = pool_slot(scheduler, pool, need.resource);
+            uint64_t used = used_at_start(scheduler, pool, job, need.resource);
+            if (slot->limit == NO_LIMIT || !pool_limits_job(scheduler, pool, job, need.resource) ||
+                used + need.amount <= slot->nominal)
+                continue;
+
+            if (pool->kind == POOL_MACHINE)
+                buffer_printf(&text, "this machine has room for %s",
+                              slot_amount(scheduler, need.resource, slot->nominal).text);
+            else
+                pool_describe_limit(scheduler, pool, need.resource, slot->nominal, &text);
+            return error_say(err, EBUSY, "that time is not free: %s, of which running jobs may still have %s",
+                             text.data, slot_amount(scheduler, need.resource, used).text);
+        }
+    return 0;
+}
+
 int scheduler_plan_booking(struct scheduler *scheduler, const struct job *job, uint64_t now_usec,
                            struct buffer *devices, struct allot_error *err)
 {
@@ -73,6 +110,8 @@ int scheduler_plan_booking(struct scheduler *scheduler, const struct job *job, u
     if (obstacles.size > 0)
         return error_say(err, EBUSY, "that time is not free: %s", obstacles.data);
 
-    devices_choose(scheduler, job, &job->request, devices);
-    return 0;
+    int r = check_limits(scheduler, job, err);
+    if (r == 0)
+        devices_choose(scheduler, job, &job->request, devices);
+    return r;
 }

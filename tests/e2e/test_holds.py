@@ -6,6 +6,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 import queueing
 import test_terminal
+from harness import ALICE, BOB
 
 terminal = test_terminal.terminal
 
@@ -145,3 +146,49 @@ def test_the_queue_sets_what_may_be_booked(bare):
     hold(bare, "-q", "a", "-g", 2, "--at", "+1h", "-t", "1h")
     assert "other bookings" in bare.refusal("hold", "-q", "a", "-g", 1, "--at", "+1h")
     hold(bare, "-q", "a", "-g", 2, "--at", "+1d", "-t", "1h")
+
+
+def test_update_cannot_take_a_holds_limit_away(machine):
+    held = hold(machine, "-g", 1, "-t", "1h")
+    assert "always has a time limit" in machine.refusal("update", "-t", 0, held)
+
+
+def test_growing_and_extending_at_once_keeps_off_a_booked_device(bare):
+    bare.configure(gpus=3).start()
+    held = hold(bare, "--device", "gpu0", "-t", "1h")
+    hold(bare, "--device", "gpu1", "--at", "+2h")
+    assert "cannot grow" in bare.refusal("update", "-g", 3, "-t", "5h", held)
+    bare.allot("update", "-g", 2, "-t", "5h", held)
+    assert bare.show(held)["devices"] == ["gpu0", "gpu2"]
+
+
+@pytest.mark.parametrize(
+    "rule, flags, cause",
+    [
+        ("capacity: {gpu: 1}", ["--no-borrow"], "guaranteed 1 gpu"),
+        ("capacity: {gpu: 1}, maximum: {gpu: 1}", [], "maximum of 1 gpu"),
+        ("capacity: {gpu: 2}, user-limit: {gpu: 1}", [], "each user 1 gpu"),
+        ("capacity: {gpu: 2}", ["-m", "16Gi"], "machine"),
+    ],
+    ids=str,
+)
+def test_a_booking_is_no_way_round_a_limit(bare, rule, flags, cause):
+    queueing.start(bare, f"queues: {{a: {{{rule}}}, b: {{}}}}")
+    hold(bare, "-q", "a", "-g", 1, "-t", "2h", *flags)
+    memory = flags if "-m" in flags else []
+    assert cause in bare.refusal("hold", "-q", "a", "-g", 1, *memory, "--at", "+1h")
+    hold(bare, "-q", "a", "-g", 1, *memory, "--at", "+3h")
+
+
+def test_a_job_that_may_borrow_leaves_the_guarantee_to_a_booking(bare):
+    queueing.start(bare, queueing.HALVES)
+    hold(bare, "-q", "a", "-g", 2)
+    hold(bare, "-q", "a", "-g", 2, "--at", "+1h")
+
+
+@pytest.mark.root
+def test_a_user_limit_counts_only_that_users_bookings(bare):
+    queueing.start(bare, "queues: {default: {user-limit: {gpu: 1}}}")
+    for user in (ALICE, BOB):
+        hold(bare, "-g", 1, "--at", "+1h", user=user)
+    assert "each user 1 gpu" in bare.refusal("hold", "-g", 1, "--at", "+1h", user=BOB)
