@@ -23,8 +23,7 @@ waits for it and holds nobody up. A request that can never fit is refused at
 once. _queues.md_ has the rules for several queues. It and the other pages named
 here are under _share/doc/allot_.
 
-An _ID_ is a job's number, or _ARRAY_._TASK_ for one task of an array. *exec*
-takes only numbers; *show* gives a task's.
+An _ID_ is a job's number, or _ARRAY_._TASK_ for one task of an array.
 
 # COMMANDS
 

@@ -1,5 +1,6 @@
 #include "aocl/cards.h"
 
+#include "base/trim.h"
 #include "common/sysfs.h"
 
 #include <ctype.h>
@@ -7,7 +8,6 @@
 #include <stdlib.h>
 
 #define MAJOR_MAX 0xFFFU
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define SEPARATORS ", \t\r\n"
 #define SHOWN_MAX 40
 
@@ -66,8 +66,7 @@ static int check_is_new(const struct buffer *cards, const struct card *card, str
 
 int cards_parse(const char *text, struct buffer *cards, struct allot_error *err)
 {
-    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        text += strlen(BYTE_ORDER_MARK);
+    text += byte_order_mark_length(text);
 
     while (*(text += strspn(text, SEPARATORS))) {
         const char *item = text;

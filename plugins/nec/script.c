@@ -13,7 +13,6 @@
 #include <ctype.h>
 #include <fnmatch.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define SPACES " \t\r"
 
 enum key {
@@ -97,8 +96,7 @@ int nec_discover_script(const struct nec *nec, struct allot_device_sink *sink, s
     int r = nec->host->run(nec->host, (const char *const[]){nec->script, NULL}, NULL, &output, err);
     if (r < 0)
         return r;
-    if (strncmp(output, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        output += strlen(BYTE_ORDER_MARK);
+    output += byte_order_mark_length(output);
 
     auto_free char *copy = must(strdup(output));
     for (char *end = copy; (end = strchr(end, '\r')); end++)

@@ -2,13 +2,12 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/trim.h"
 #include "base/units.h"
 #include "common/settings.h"
 #include "entry.h"
 #include "protocol/json.h"
 #include "variables.h"
-
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 struct script {
     const struct allot_host *host;
@@ -106,8 +105,7 @@ static int parse_output(const char *output, json_t **ret_entries, struct allot_e
 {
     json_error_t error;
 
-    if (strncmp(output, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        output += strlen(BYTE_ORDER_MARK);
+    output += byte_order_mark_length(output);
     if (!output[strspn(output, " \t\r\n")])
         return error_say(err, EBADMSG, "it printed nothing; with no devices, it must print []");
 

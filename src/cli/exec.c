@@ -1,5 +1,5 @@
 /* allot exec: `allot run` for a command inside a job that is already running. */
-#include "base/units.h"
+#include "cli/ids.h"
 #include "cli/run.h"
 
 #include <stdlib.h>
@@ -14,8 +14,6 @@ static int exec_command(struct cli *cli)
     int r = cli_expect_arguments(cli, 1, -1, "a job id");
     if (r < 0)
         return r;
-    if (parse_count(cli->argv[optind], &id, &cli->err) < 0)
-        return error_say(&cli->err, EINVAL, "'%s' is not a job id", cli->argv[optind]);
 
     char **words = &cli->argv[optind + 1], *only_shell[] = {shell && *shell ? shell : "/bin/sh", NULL};
     if (*words && strcmp(*words, "--") == 0) {
@@ -26,7 +24,8 @@ static int exec_command(struct cli *cli)
         return error_say(&cli->err, EINVAL, "unknown flag '%s'; see 'allot exec --help'", *words);
     }
     request.argv = *words ? words : only_shell;
-    return run_in_foreground(cli, &request, &id);
+    r = job_name_read(cli, cli->argv[optind], &id);
+    return r < 0 ? r : run_in_foreground(cli, &request, &id);
 }
 
 const struct command command_exec = {

@@ -7,7 +7,6 @@
 
 #include <fcntl.h>
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 /* The kernel's limit on one argument. */
 #define LINE_MAX_BYTES (128 * 1024 - 1)
 /* In the request each line has two quotes and a comma, and the environment needs room too. */
@@ -40,8 +39,7 @@ int lines_read(const char *path, struct buffer *lines, struct allot_error *err)
         char *line = strsep(&rest, "\r\n");
 
         /* On any line, since files get joined. */
-        if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-            line += strlen(BYTE_ORDER_MARK);
+        line += byte_order_mark_length(line);
         if (!*(line = trim(line, " \t")))
             continue;
         count++;

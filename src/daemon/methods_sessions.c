@@ -18,6 +18,10 @@ static int check_job(const struct connection *connection, const struct job *job,
     if (job->uid != connection->peer.identity.uid)
         return error_say(err, EPERM, "job %" PRIu64 " is not yours; only its owner may %s it", job->id,
                          kind == SHIM_EXEC ? "run commands in" : "attach to");
+    /* YARN may run every container as one user, and then each could reach the others' devices. */
+    if (job->pool)
+        return error_say(err, EPERM, "job %" PRIu64 " belongs to pool %s, and cannot be entered", job->id,
+                         job->pool);
     if (job->kind == JOB_ARRAY)
         return error_say(err, EINVAL, "job %" PRIu64 " is an array; give the job id of one of its tasks",
                          job->id);
@@ -37,7 +41,7 @@ static bool is_about_to_change(const struct live_job *live)
 {
     /* A job that was submitted a moment ago may be waiting only for its turn to be decided. */
     if (live->phase == PHASE_QUEUED)
-        return lookout_is_awaited(live->daemon);
+        return lookout_is_awaited(live->daemon) || live->daemon->should_schedule;
     /* Until an update is saved, the job's variables name devices that its filter still denies. */
     return live->phase == PHASE_PREPARING || live->phase == PHASE_STARTING ||
            (live->amended && live->unsaved);

@@ -59,8 +59,9 @@ static void on_programmed(const struct chore *chore, const json_t *reply, const 
     auto_free char *mismatch = NULL;
 
     if (!problem && json_object_get(reply, "image") && !reads_back_rightly(wanted, image))
-        problem = mismatch =
+        mismatch =
             must_format("afterwards it says that it holds '%s', not %s", image, bitstream_image(wanted));
+    problem = problem ?: mismatch;
 
     card->is_programming = false;
     if (problem) {

@@ -169,11 +169,12 @@ static void write_links(const struct discovery *discovery, size_t position)
 int discovery_run(const struct host *host, json_t *reply, struct allot_error *err)
 {
     auto_free struct discovery *discovery = must_calloc(1, sizeof *discovery);
-    auto_json json_t *positions = discovery->positions = json_object();
+    auto_json json_t *positions = json_object();
     struct registration registration = registration_into(reply);
 
     discovery->sink =
         (struct allot_device_sink){sizeof discovery->sink, add_device, add_link, &registration.registry};
+    discovery->positions = positions;
     discovery->began_usec = steady_usec();
     discovery->devices = collect_array(reply, "devices");
     int r = host->plugin.discover(host->state, &discovery->sink, err);

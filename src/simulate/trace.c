@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/trim.h"
 #include "simulate/cells.h"
 #include "simulate/columns.h"
 
@@ -10,7 +11,6 @@
 
 #define TRACE_MAX_MIB 256
 #define DELIMITERS ",;\t|"
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 /* Room for a title and comments above the headings. */
 #define HEADINGS_WITHIN_LINES 30
 
@@ -175,8 +175,7 @@ static int read_text(struct workload *workload, const struct buffer *content, st
 
     if (strlen(text) != content->size)
         return error_say(err, EINVAL, "it is not plain text; save it as CSV in UTF-8");
-    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        text += strlen(BYTE_ORDER_MARK);
+    text += byte_order_mark_length(text);
 
     while (*delimiter && rows_read(text, *delimiter, stop_at_headings, NULL, err) <= 0)
         delimiter++;

@@ -25,7 +25,6 @@ struct column {
 
 #define DESCRIBE(column, type, member) {COLUMN_##type, offsetof(struct job, member)},
 
-static const struct column changing[] = {CHANGING_JOB_COLUMNS(DESCRIBE)};
 static const struct column columns[] = {CHANGING_JOB_COLUMNS(DESCRIBE) FIXED_JOB_COLUMNS(DESCRIBE)};
 
 static void bind_demands(sqlite3_stmt *statement, int place, const struct machine *machine,
@@ -43,8 +42,8 @@ static void bind_demands(sqlite3_stmt *statement, int place, const struct machin
                       SQLITE_TRANSIENT); // NOLINT(performance-no-int-to-ptr)
 }
 
-static int bind(sqlite3_stmt *statement, int place, const struct machine *machine, enum column_type type,
-                const void *member)
+static int bind_member(sqlite3_stmt *statement, int place, const struct machine *machine,
+                       enum column_type type, const void *member)
 {
     const struct buffer *blob = member;
 
@@ -76,11 +75,12 @@ static int bind(sqlite3_stmt *statement, int place, const struct machine *machin
 sqlite3_stmt *job_row_bind(sqlite3_stmt *statement, const struct machine *machine, const struct job *job,
                            bool changing_only)
 {
-    int count = changing_only ? ELEMENTS(changing) : ELEMENTS(columns);
+    int count =
+        changing_only ? ELEMENTS(((struct column[]){CHANGING_JOB_COLUMNS(DESCRIBE)})) : ELEMENTS(columns);
 
     for (int i = 0; statement && i < count; i++)
-        bind(statement, sqlite3_bind_parameter_count(statement) - count + 1 + i, machine, columns[i].type,
-             (const char *)job + columns[i].offset);
+        bind_member(statement, sqlite3_bind_parameter_count(statement) - count + 1 + i, machine,
+                    columns[i].type, (const char *)job + columns[i].offset);
     return statement;
 }
 

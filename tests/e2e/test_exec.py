@@ -226,6 +226,12 @@ def test_a_command_gets_term_when_the_job_ends(machine, ending, status):
     assert (machine.allot("wait", job, check=None).returncode == 0) == (ending == "exit")
 
 
+def test_a_task_is_entered_by_its_place_in_the_array(machine):
+    array = machine.hold("task", "-g", 1, "--array", "7")
+    machine.pid_of("task")
+    assert inside(machine, f"{array}.7", "echo $ALLOT_TASK_ID").stdout == "7\n"
+
+
 @on_either_isolation
 def test_the_next_holder_waits_until_a_board_that_a_command_has_open_is_closed(machine):
     """A user who is put off a board must not go on reading its console."""
@@ -234,6 +240,7 @@ def test_the_next_holder_waits_until_a_board_that_a_command_has_open_is_closed(m
     isolation = "isolation: advisory\n" * ("advisory" in machine.config.read_text())
     machine.config.write_text(
         f"devices: [{{plugin: static, resource: board, nodes: [{board.name}]}}]\n{isolation}"
+        "outsiders: {block: false}  # this test has the board open too\n"
     )
     job = hold(machine.start(), resources={"board": 1})
     prelude = "trap 'echo >> termed' TERM; exec 3<> $ALLOT_DEVICE_NODES"

@@ -173,6 +173,14 @@ def test_a_held_device_leaves_a_pool_only_when_it_is_given_back(pooled):
     pooled.allot("run", "-g", 4, "true")
 
 
+def test_a_pools_job_cannot_be_entered(pooled):
+    container = hold(pooled, "container", devices=["gpu2"])
+    pooled.pid_of("container")
+    assert "belongs to pool other" in pooled.refusal(
+        "exec", container, "true", user=pooled.show(container)["uid"]
+    )
+
+
 def test_pools_change_only_at_a_restart(pooled):
     assert "only when allotd restarts" in set_pools(pooled, "{other: all}").refusal("reload")
 

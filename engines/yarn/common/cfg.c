@@ -8,7 +8,6 @@
 #include <ctype.h>
 
 #define SPACES " \t\r"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static char *lower(char *text)
 {
@@ -19,7 +18,7 @@ static char *lower(char *text)
 
 int cfg_parse(const char *text, struct buffer *cfg, struct allot_error *err)
 {
-    auto_free char *copy = must(strdup(text + (strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0)));
+    auto_free char *copy = must(strdup(text + byte_order_mark_length(text)));
     const char *section = "", *line_end = strchr(text, '\n') ? "\n" : "\r";
     size_t number = 0;
     uint64_t unused;
