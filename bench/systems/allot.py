@@ -18,7 +18,7 @@ class Allot(System):
         cleanup.callback(self.machine.close)
         with self.cgroup.entered():
             self.machine.start()
-        self.check_confinement(self.machine.nodes[:GPUS])
+        self.check_confinement(self.machine.nodes)
 
     def write_config(self) -> None:
         self.machine.configure(GPUS)

@@ -47,7 +47,8 @@ class System(Scratch, ABC):
         """Waits until the system is idle, and checks that by its own account every job succeeded."""
 
     def check_confinement(self, nodes: list[Path]) -> None:
-        opened = self.output_of(self.run_command([program("can-open"), *map(str, nodes)])).strip()
+        probe = ["/bin/sh", "-c", '"$0" "$1"/gpu*', program("can-open"), str(nodes[0].parent)]
+        opened = self.output_of(self.run_command(probe)).strip()
         require(opened in [node.name for node in nodes], f"a one-GPU job of {self.name} could open: {opened}")
 
     @contextmanager
