@@ -54,7 +54,7 @@ _TARGETS = (
         1.05,
     ),
     Target(Row.RSS_LONG.value, Row.RSS_LONG, None, 20),
-    *(Target(row.value, row, None, 200) for row in (Row.TOP_LONG, Row.TOP_AGED)),
+    *(Target(row.value, row, None, 200) for row in (Row.REPORT_AGED, Row.TOP_LONG, Row.TOP_AGED)),
     *(Target(row.value, row, None, 200) for row in (Row.PAGE_LONG, Row.PAGE_AGED, Row.METRICS_AGED)),
     Target(Row.REPLAY.value, Row.REPLAY, None, 2),
     Target(Row.REPLAY_TENFOLD.value, Row.REPLAY_TENFOLD, None, 20),
@@ -98,6 +98,22 @@ _TARGETS = (
 )
 
 
+# The row with which each table of figures begins.
+_HEADINGS = {
+    Row.BLOCKING: "Jobs",
+    Row.SHOW_SHORT: "Looking",
+    Row.LIBRARY_RUN: "From a program",
+    Row.REPLAY: "Scheduling",
+    Row.SMALL_NVSWITCH: "Choosing devices",
+    Row.UNCHECKED: "Many devices",
+    Row.PROGRAMMINGS: "Programming FPGAs",
+    Row.CARD_SUBMIT: "Bitstreams",
+    Row.SUBMIT_TO_START: "Beside YARN",
+    Row.CALL_CHECK: "Under YARN",
+    Row.FLOOR_SPAWN: "The machine",
+}
+
+
 def _number(value: float | None) -> str:
     if value is None:
         return ""
@@ -115,11 +131,19 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]], plan: Plan) -> 
     )
 
 
-def _figure_rows(figures: Figures) -> Iterator[list[str]]:
+def _figure_tables(figures: Figures, plan: Plan) -> Iterator[str]:
+    sections: list[list[Row]] = []
     for row in Row:
-        cells = [_number(figures.value(row, system)) for system in figures.systems()]
-        if any(cells):
-            yield [row.value, *cells]
+        if row in _HEADINGS:
+            sections.append([])
+        sections[-1].append(row)
+    for rows in sections:
+        systems = [
+            name for name in figures.systems() if any(figures.value(row, name) is not None for row in rows)
+        ]
+        lines = [[row.value, *(_number(figures.value(row, name)) for name in systems)] for row in rows]
+        if systems:
+            yield _table([_HEADINGS[rows[0]], *systems], [line for line in lines if any(line[1:])], plan)
 
 
 def _target_rows(figures: Figures) -> Iterator[list[str]]:
@@ -135,7 +159,7 @@ def _target_rows(figures: Figures) -> Iterator[list[str]]:
 
 
 def report(figures: Figures, plan: Plan) -> str:
-    tables = [_table(["Medians", *figures.systems()], list(_figure_rows(figures)), plan)]
+    tables = list(_figure_tables(figures, plan))
     if targets := list(_target_rows(figures)):
         tables.append(_table(["Target", "Measured", "Wanted", "Result"], targets, plan))
     return "\n\n".join(tables)
