@@ -18,12 +18,12 @@ static char *lower(char *text)
 
 int cfg_parse(const char *text, struct buffer *cfg, struct allot_error *err)
 {
-    auto_free char *copy = must(strdup(text + byte_order_mark_length(text)));
+    auto_free char *copy = must(strdup(text));
     const char *section = "", *line_end = strchr(text, '\n') ? "\n" : "\r";
     size_t number = 0;
     uint64_t unused;
 
-    for (char *rest = copy; rest;) {
+    for (char *rest = copy + byte_order_mark_length(copy); rest;) {
         char *line = strsep(&rest, line_end);
         size_t length = strcspn(line, "#");
 
@@ -58,7 +58,7 @@ void split_list(const char *list, const char *separators, struct buffer *items)
 {
     auto_free char *copy = must(strdup(list ?: ""));
 
-    for (char *rest = copy; rest;) {
+    for (char *rest = copy + byte_order_mark_length(copy); rest;) {
         const char *item = trim(strsep(&rest, separators), SPACES);
         if (*item)
             strings_add(items, item);
