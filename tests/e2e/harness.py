@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import stat
 import subprocess
@@ -238,5 +239,6 @@ class Machine:
         if (self.state / "allot.db").exists():
             self.run("allotd", "--teardown", "--force", "--state", self.state, user=self.daemon_uid)
         reports = "".join(path.read_text() for path in self.dir.glob("sanitizer.*"))
-        assert not reports, reports
+        # All that the leak checker says when a process is killed in the middle of its last check.
+        assert not re.sub(r"==\d+==Unable to get registers from thread \d+\.\n", "", reports), reports
         assert status == 0, self.log.read_text()
