@@ -35,9 +35,9 @@ demo: deps
 	@$(MAKE) all
 	@scripts/demo $(BUILD)/stage
 
-$(VENV)/ready: tests/requirements.txt
+$(VENV)/ready: tests/requirements.txt .python-version
 	@scripts/install-packages build test
-	python3 -m venv $(VENV)
+	python$(file <.python-version) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/requirements.txt
 	@touch $@
 

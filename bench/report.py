@@ -126,7 +126,7 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]], plan: Plan) -> 
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * widths[0], *(":".rjust(width, "-") for width in widths[1:])])
     return "\n".join(
-        f"| {' | '.join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])} |"
+        f"| {' | '.join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=True)])} |"
         for title, *cells in lines
     )
 

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
-
-Contender = TypeVar("Contender")
 
 
 @dataclass(frozen=True)
@@ -15,7 +12,7 @@ class Plan:
     depth: int
     finished: int
 
-    def turns(self, contenders: Sequence[Contender], per_round: int = 1) -> Iterator[Contender]:
+    def turns[Contender](self, contenders: Sequence[Contender], per_round: int = 1) -> Iterator[Contender]:
         """A, B, B, A, A, B...: noise and drift hit all alike, and none always follows the same one."""
         for turn in range(self.rounds * per_round):
             yield from reversed(contenders) if turn % 2 else contenders

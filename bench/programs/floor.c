@@ -26,7 +26,7 @@ static int load_filter(void)
     attr.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
     attr.insns = (uintptr_t)allow_all;
     attr.insn_cnt = sizeof(allow_all) / sizeof(allow_all[0]);
-    attr.license = (uintptr_t) "Apache-2.0";
+    attr.license = (uintptr_t)"Apache-2.0";
     int fd = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &attr, sizeof(attr));
     if (fd < 0)
         err(1, "cannot load a device filter");

@@ -1,9 +1,9 @@
 # A project of its own, which builds against the installed tree as any user of liballot would.
 project('allot-bench', 'c',
   meson_version: '>= 0.61',
-  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=release'])
+  default_options: ['warning_level=2', 'buildtype=release'])
 
-add_project_arguments('-D_GNU_SOURCE', language: 'c')
+add_project_arguments('-std=gnu23', '-D_GNU_SOURCE', language: 'c')
 
 executable('can-open', '../../tests/tools/can-open.c')
 executable('floor', 'floor.c')

@@ -93,7 +93,7 @@ class Slurm(System):
             (self.folder / name).mkdir()
         self.environment["SLURM_CONF"] = str(self.folder / "slurm.conf")
 
-    def _start_daemon(self, command: Command) -> "subprocess.Popen[bytes]":
+    def _start_daemon(self, command: Command) -> subprocess.Popen[bytes]:
         with self._log.open("a") as log, self.cgroup.entered():
             daemon = subprocess.Popen(
                 command,

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <allot/plugin.h>
-#include <stdbool.h>
 
 /* Borrowed for as long as the plugin is open. */
 int setting_text(const struct allot_host *host, const char *name, const char *fallback, const char **ret_text,

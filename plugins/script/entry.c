@@ -22,10 +22,10 @@ typedef void item_reader(struct reader *reader, const char *name, json_t *value)
 
 const char *json_kind(const json_t *value)
 {
-    static const char *const kinds[] = {
-        [JSON_OBJECT] = "an object", [JSON_ARRAY] = "a list",     [JSON_STRING] = "text",
-        [JSON_NULL] = "null",        [JSON_INTEGER] = "a number", [JSON_REAL] = "a number",
-        [JSON_TRUE] = "true",        [JSON_FALSE] = "false"};
+    static const char *const kinds[] = {[JSON_OBJECT] = "an object", [JSON_ARRAY] = "a list",
+                                        [JSON_STRING] = "text",      [JSON_NULL] = "null",
+                                        [JSON_INTEGER] = "a number", [JSON_REAL] = "a number",
+                                        [JSON_TRUE] = "true",        [JSON_FALSE] = "false"};
 
     return kinds[json_typeof(value)];
 }

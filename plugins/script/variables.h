@@ -3,7 +3,6 @@
 #pragma once
 
 #include <allot/plugin.h>
-#include <stdbool.h>
 
 #define VARIABLES_ATTRIBUTE "env"
 

@@ -1,7 +1,6 @@
 /* Allocation for programs, which end when memory runs out: a restart loses nothing. Not for liballot. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 void *must(void *pointer) __attribute__((returns_nonnull));

@@ -1,7 +1,6 @@
 /* A growing run of bytes, and the list of strings built on it. Zeroed means empty. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 

@@ -45,7 +45,7 @@ static inline int take_fd(int *fd)
 
 #define take_pointer(variable)                                                                               \
     ({                                                                                                       \
-        __typeof__(*(variable)) taken_ = *(variable);                                                        \
+        typeof(*(variable)) taken_ = *(variable);                                                            \
         *(variable) = NULL;                                                                                  \
         taken_;                                                                                              \
     })

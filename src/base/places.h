@@ -4,7 +4,6 @@
 #include "base/error.h"
 
 #include <limits.h>
-#include <stdbool.h>
 
 #define DAEMON_PROGRAM "sbin/allotd"
 #define FULL_CLIENT_PROGRAM "libexec/allot/allot-full"

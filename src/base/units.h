@@ -3,7 +3,6 @@
 
 #include "base/error.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Keeps every amount, and every sum or byte count of them, well inside 63 bits. */

@@ -155,7 +155,7 @@ static void poll_all(struct foreground *foreground, struct pollfd theirs[FOREGRO
 {
     enum {
         SIGNALS = FOREGROUND_SOURCES,
-        TERMINAL,
+        TERMINAL = SIGNALS + 1,
         SOURCES = TERMINAL + TERMINAL_SOURCES
     };
     struct run *run = (struct run *)foreground;

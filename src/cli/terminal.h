@@ -5,7 +5,6 @@
 #include "base/error.h"
 
 #include <poll.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <termios.h>
 
@@ -23,10 +22,7 @@ struct terminal {
     size_t input_size;
 };
 
-#define TERMINAL_INIT                                                                                        \
-    {                                                                                                        \
-        .master_fd = -1, .slave_fd = -1                                                                      \
-    }
+#define TERMINAL_INIT {.master_fd = -1, .slave_fd = -1}
 
 /* Not in the background, as with `&`, where using the caller's terminal would stop us. */
 bool terminal_is_ours(int fd);

@@ -171,7 +171,7 @@ static int gather(struct live_job *live, const struct job_command *command, stru
                                         order->is_rerun)) < 0)
         return error_set(err, fds[SHIM_FD_LOG], "cannot create the job's log");
 
-    _Static_assert(SHIM_FD_CPU_TASKS - SHIM_FD_CGROUP == HIERARCHY_CPU, "one descriptor for each hierarchy");
+    static_assert(SHIM_FD_CPU_TASKS - SHIM_FD_CGROUP == HIERARCHY_CPU, "one descriptor for each hierarchy");
     return confine_create(live, &fds[SHIM_FD_CGROUP], err);
 }
 

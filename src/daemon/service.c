@@ -9,11 +9,9 @@
 #define SERVICE "org.varlink.service"
 
 /* The interface file itself, so that what clients are told cannot drift from what is documented. */
-__asm__(".pushsection .rodata\n"
-        "allot_interface: .incbin \"" INTERFACE_FILE "\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char allot_interface[] __attribute__((visibility("hidden")));
+static const char allot_interface[] = {
+#embed "../protocol/io.allot.varlink" suffix(, 0)
+};
 
 static const char service_interface[] =
     "interface " SERVICE "\n"

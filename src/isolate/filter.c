@@ -193,7 +193,7 @@ static int load_program(const struct buffer *program, const char *name, struct a
     attributes.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
     attributes.insns = (uintptr_t)program->data;
     attributes.insn_cnt = (uint32_t)(program->size / sizeof(struct bpf_insn));
-    attributes.license = (uintptr_t) "Apache-2.0";
+    attributes.license = (uintptr_t)"Apache-2.0";
     snprintf(attributes.prog_name, sizeof attributes.prog_name, "%s", name);
 
     int fd = bpf(BPF_PROG_LOAD, &attributes);

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 /* Asks systemd for a scope, with its cgroup delegated to us, and returns when `keeper` is inside. systemd

@@ -23,10 +23,7 @@ struct tree {
     struct filter_cache filters;
 };
 
-#define TREE_INIT                                                                                            \
-    {                                                                                                        \
-        .fds = { -1, -1, -1 }                                                                                \
-    }
+#define TREE_INIT {.fds = {-1, -1, -1}}
 
 /* Under systemd, the child that holds the shims and the process that keeps the scope alive. */
 #define TREE_HELPERS "helpers"

@@ -1,7 +1,6 @@
 /* Event sources that are owned by one pointer each. Setting one replaces what it held. */
 #pragma once
 
-#include <stdbool.h>
 #include <systemd/sd-event.h>
 
 void source_clear(sd_event_source **source);

@@ -21,4 +21,4 @@ struct credentials {
     uint32_t groups[];
 };
 
-_Static_assert(sizeof(struct credentials) == 288, "stored layout");
+static_assert(sizeof(struct credentials) == 288, "stored layout");

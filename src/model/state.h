@@ -2,7 +2,6 @@
 #pragma once
 
 #include <allot/allot.h>
-#include <stdbool.h>
 
 enum job_kind {
     JOB_BATCH,

@@ -7,7 +7,7 @@
 #define HALF_MAX (HALVES_MAX / 2)
 #define QUARTER_MAX (HALF_MAX - HALF_MAX / 2)
 #define SAME_SIZE_MAX 252 /* 5 of 10 */
-_Static_assert(HALF_MAX == 10, "SAME_SIZE_MAX is for halves of 10");
+static_assert(HALF_MAX == 10, "SAME_SIZE_MAX is for halves of 10");
 
 struct half {
     size_t last, size;

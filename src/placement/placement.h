@@ -1,7 +1,6 @@
 /* Which of the free devices a job gets, by the links between them. docs/placement.md gives the rules. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -5,7 +5,6 @@
 
 #include "model/machine.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

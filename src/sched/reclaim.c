@@ -257,9 +257,11 @@ static bool clear_device(const struct scheduler *scheduler, const struct ticket 
 /* Of equals, the one whose first victim is the youngest. */
 static bool costs_less(const struct buffer *holders, const struct buffer *others)
 {
-    return holders->size != others->size ? holders->size < others->size
-                                         : ((const struct shortfall *)(void *)holders->data)->holder >
-                                               ((const struct shortfall *)(void *)others->data)->holder;
+    return holders->size != others->size
+        ? holders
+              ->size<others->size : ((const struct shortfall *)(void *)holders->data)->holder>(
+                  (const struct shortfall *)(void *)others->data)
+              ->holder;
 }
 
 /* Turns a lack of particular devices into the jobs that hold those which are the cheapest to clear. */

@@ -205,7 +205,7 @@ static bool keep_only(int fds[CONSOLE_FDS])
     return true;
 }
 
-__attribute__((noreturn)) static void keep_console(struct console *console)
+[[noreturn]] static void keep_console(struct console *console)
 {
     prctl(PR_SET_NAME, "allot-console");
     while (take_step(console))

@@ -22,8 +22,8 @@
 
 /* The message becomes the job's reason, which a foreground client prints. Any other job gets it in
  * its log. */
-__attribute__((noreturn, format(printf, 3, 4))) static void give_up(const struct launch *launch, int status,
-                                                                    const char *format, ...)
+[[noreturn, gnu::format(printf, 3, 4)]] static void give_up(const struct launch *launch, int status,
+                                                            const char *format, ...)
 {
     auto_buffer struct buffer printable = {0};
     va_list arguments;
@@ -208,8 +208,8 @@ static void wait_at_gate(const struct launch *launch, int gate_fd)
     unblock_signals();
 }
 
-__attribute__((noreturn)) static void become_job(const struct launch *launch, bool born_inside, int gate_fd,
-                                                 int console_fd)
+[[noreturn]] static void become_job(const struct launch *launch, bool born_inside, int gate_fd,
+                                    int console_fd)
 {
     struct buffer parts[LAUNCH_PARTS];
 

@@ -3,7 +3,6 @@
 
 #include "protocol/shim.h"
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 #define FAILURE_SIZE sizeof((struct shim_report){0}.failure)

@@ -74,8 +74,8 @@ static void follow(struct watch *watch, int signal_fd)
     }
 }
 
-__attribute__((noreturn)) static void become_witness(struct watch *job, pid_t shim, struct shim_order order,
-                                                     int fds[SHIM_FDS])
+[[noreturn]] static void become_witness(struct watch *job, pid_t shim, struct shim_order order,
+                                        int fds[SHIM_FDS])
 {
     struct launch_host host = *job->launch.host;
     struct watch watch;

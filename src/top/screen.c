@@ -11,7 +11,7 @@
 /* term.h names a capability so. */
 #undef lines
 
-#define CONTROL(letter) ((letter)&0x1F)
+#define CONTROL(letter) ((letter) & 0x1F)
 #define ESCAPE_DELAY_MSEC 50
 #define DEFAULT_COLOUR (-1)
 

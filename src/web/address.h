@@ -3,8 +3,6 @@
 
 #include "base/error.h"
 
-#include <stdbool.h>
-
 #define ADDRESS_DEFAULT_HOST "127.0.0.1"
 #define ADDRESS_DEFAULT ADDRESS_DEFAULT_HOST ":8742"
 

@@ -3,7 +3,7 @@
 
 struct page_file {
     const char *name;
-    const char *text;
+    const void *text;
 };
 
 /* Ends in one with no name. */

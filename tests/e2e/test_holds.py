@@ -1,7 +1,7 @@
 """Holds, and bookings for a set time."""
 
 import signal
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 import queueing
@@ -74,7 +74,7 @@ def test_times_are_read_in_the_callers_zone(machine):
         f" {later:%a}, 21:00 ": later,
         f"{later:%F %R}": later,
         f"{later:%F}": later.replace(hour=0),
-        f"{later:%F}T21:00:00.000Z": later.replace(tzinfo=timezone.utc),
+        f"{later:%F}T21:00:00.000Z": later.replace(tzinfo=UTC),
         f"{later:%F}T21:00-03:00": later.replace(tzinfo=timezone(timedelta(hours=-3))),
         "Tomorrow 9:00": (datetime.now(ZONE) + timedelta(days=1)).replace(
             hour=9, minute=0, second=0, microsecond=0

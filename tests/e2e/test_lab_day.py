@@ -103,7 +103,7 @@ def carol_works_in_a_hold(lab):
 
 
 def bob_leaves_a_prompt_and_comes_back(machine):
-    script = f"{note_pid('prompt')}; read -r line; echo \"got $line\"; {until_exists('prompt.go')}"
+    script = f'{note_pid("prompt")}; read -r line; echo "got $line"; {until_exists("prompt.go")}'
     job = machine.submit(script, "--tty", "-g", 1, user=BOB)
     machine.pid_of("prompt")
     terminal = Terminal(machine)
@@ -131,9 +131,9 @@ def bob_goes_round_allot(lab):
 def everyone_can_see_who_has_what(machine, waiter, outsider):
     assert f"pid {outsider.pid}" in machine.allot("why", waiter, user=ALICE).stdout
     frame = machine.allot("top", "--once", user=CAROL).stdout
-    assert all(
-        str(text) in frame for text in (ALICE, BOB, CAROL, outsider.pid, "vision", AWKWARD_NAME)
-    ), frame
+    assert all(str(text) in frame for text in (ALICE, BOB, CAROL, outsider.pid, "vision", AWKWARD_NAME)), (
+        frame
+    )
     with Web(machine) as web:
         metrics = web.metrics()
         assert metrics['allot_resource_used{resource="gpu",pool=""}'] == 2.75

@@ -95,7 +95,7 @@ def disagreements(tmp_path):
     """Gives what the compiler holds against a version of our header."""
     if platform.machine() not in ("x86_64", "aarch64"):
         pytest.skip("NVIDIA has no wheel for this processor")
-    [theirs] = (path for path in importlib.metadata.files("nvidia-nvml-dev-cu12") if path.name == "nvml.h")
+    [theirs] = (path for path in importlib.metadata.files("nvidia-nvml-dev") if path.name == "nvml.h")
 
     def compile_with(header):
         source = PRELUDE

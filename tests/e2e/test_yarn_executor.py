@@ -333,7 +333,7 @@ def test_its_size_becomes_its_limits(node, sizes):
     groups = [
         make_folder(node.cgroups / name.split(".")[0] / "hadoop-yarn" / container.name) for name in sizes
     ]
-    for group, (name, amount) in zip(groups, sizes.items()):
+    for group, (name, amount) in zip(groups, sizes.items(), strict=True):
         (group / name).write_text(f"{amount}\n")
     files = "%".join(f"{group}/cgroup.procs" for group in groups)
     container.hold(f"exec {use_memory(200)}", cgroups=f"cgroups={files}")

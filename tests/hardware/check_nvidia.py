@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -22,6 +23,7 @@ from nvidia_smi import is_whole, readings, score, sysfs_address, topology_rows  
 SUM_OF_SQUARES = sum(i * i for i in range(256))
 EXIT_NO_GPU = 3
 DISCOVERY_SECONDS = 90
+IDLE_SECONDS = 5
 UNKNOWN_VALUES = ("N/A", "Insufficient Permissions")
 # How far a reading may move between two looks at an idle GPU.
 DRIFT = {"utilization": 25, "memory_used": 256, "temperature": 10, "power": 75}
@@ -140,10 +142,64 @@ def check_denials(machine, uuids):
     expect("a job with one GPU gains no other by unsetting its variable", found, success_on(uuids[-1]))
 
 
+def await_device(machine, uuid, what, condition):
+    eventually(lambda: condition(machine.devices()[uuid]), timeout=60)
+    print(f"ok: {what}")
+
+
+def check_outsiders(machine, uuid):
+    monitor = machine.spawn(
+        "nvidia-smi", "--loop=1", stdout=subprocess.DEVNULL, env={"PATH": os.environ["PATH"]}
+    )
+    time.sleep(3)
+    expect("a GPU that nvidia-smi watches", machine.devices()[uuid]["state"], "free")
+    monitor.kill()
+
+    outsider = machine.spawn("./cuda-squares", "stay", env={"CUDA_VISIBLE_DEVICES": uuid})
+    await_device(machine, uuid, "a CUDA program outside allot occupies its GPU", lambda gpu: gpu["outsiders"])
+    expect("it is named", [each["pid"] for each in machine.devices()[uuid]["outsiders"]], [outsider.pid])
+    waiter = machine.submit("./cuda-squares", "--device", uuid)
+    expect("a job waits for it", machine.show(waiter)["state"], "waiting")
+    outsider.kill()
+    expect("the job then runs", machine.allot("wait", waiter, check=None).returncode, 0)
+
+
+def check_sharing(machine, uuid):
+    sharers = [machine.submit("exec ./cuda-squares stay", "--device", uuid, "-g", 0.5) for _ in range(2)]
+
+    def shows_both(gpu):
+        return [bool(each.get("memory")) for each in gpu["processes"]] == [True, True]
+
+    await_device(machine, uuid, "two jobs share a GPU, and each one's memory is read", shows_both)
+    expect("neither is an outsider", machine.devices()[uuid]["outsiders"], [])
+    inside = machine.allot("exec", sharers[0], "--", "./cuda-squares", check=None)
+    expect("a command inside one computes", (inside.returncode, inside.stdout.splitlines()), success_on(uuid))
+    machine.allot("cancel", *sharers)
+
+
+def check_idle_reclaim(machine, uuid):
+    for mode, outcome in (("work", "running"), ("stay", "cancelled")):
+        holder = machine.submit(f"exec ./cuda-squares {mode}", "--device", uuid)
+        waiter = machine.submit("true", "--device", uuid)
+        time.sleep(3 * IDLE_SECONDS)
+        expect(
+            f"a holder told to {mode}, while another waits, is {outcome}", machine.states(holder), [outcome]
+        )
+        machine.allot("cancel", waiter, holder, check=None)
+
+
+def check_own_tools(machine):
+    for command in (("doctor",), ("plugin", "check", "nvidia")):
+        result = machine.allot(*command, check=None)
+        print(result.stdout + result.stderr, end="")
+        expect(f"`allot {' '.join(command)}` finds no fault", result.returncode, 0)
+
+
 def check_machine(folder, gpus):
     compiler = os.environ.get("CC", "cc").split()
     subprocess.run([*compiler, "-o", folder / "cuda-squares", HERE / "cuda-squares.c", "-ldl"], check=True)
     machine = Machine(BUILD / "stage", folder)
+    machine.config.write_text(f"idle: {{after: {IDLE_SECONDS}s, grace: 1s}}\n")
     # Containers often have the driver's libraries only on this path.
     if "LD_LIBRARY_PATH" in os.environ:
         machine.env["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
@@ -157,6 +213,10 @@ def check_machine(folder, gpus):
             return
         check_grants(machine, uuids)
         check_denials(machine, uuids)
+        check_outsiders(machine, uuids[0])
+        check_sharing(machine, uuids[0])
+        check_idle_reclaim(machine, uuids[0])
+        check_own_tools(machine)
     finally:
         machine.close()
         print(f"The daemon's log:\n{machine.log.read_text()}", end="")

@@ -1,11 +1,13 @@
 /*
  * Squares 0 to 255 on every GPU that CUDA offers, and prints a line for each: its UUID and the squares' sum.
  * It needs only the driver, which compiles the kernel. Exits 3 if CUDA offers no GPU, and 1 on other
- * failures.
+ * failures. With `stay` it then keeps its GPUs without using them, and with `work` keeps the first one busy.
  */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #define COUNT 256
 #define EXIT_NO_GPU 3
@@ -65,7 +67,7 @@ static void check(const char *name, int status, int exit_status)
 #define CALL(name, ...) ((name *)find(#name))(__VA_ARGS__)
 #define MUST(name, ...) check(#name, CALL(name, __VA_ARGS__), EXIT_FAILURE)
 
-static unsigned sum_squares(int device)
+static unsigned sum_squares(int device, int repeats_for_ever)
 {
     void *context, *module, *kernel;
     gpu_address results;
@@ -77,7 +79,9 @@ static unsigned sum_squares(int device)
     MUST(cuModuleLoadData, &module, kernel_source);
     MUST(cuModuleGetFunction, &kernel, module, "squares");
     MUST(cuMemAlloc_v2, &results, sizeof squares);
-    MUST(cuLaunchKernel, kernel, 1, 1, 1, COUNT, 1, 1, 0, NULL, parameters, NULL);
+    do
+        MUST(cuLaunchKernel, kernel, 1, 1, 1, COUNT, 1, 1, 0, NULL, parameters, NULL);
+    while (repeats_for_ever);
     MUST(cuMemcpyDtoH_v2, squares, results, sizeof squares);
     for (int i = 0; i < COUNT; i++)
         sum += squares[i];
@@ -94,8 +98,9 @@ static void print_uuid(int device)
         printf("%s%02x", i == 0 || i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", uuid[i]);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    const char *mode = argc > 1 ? argv[1] : "";
     int count, device;
 
     check("cuInit", CALL(cuInit, 0), EXIT_NO_GPU);
@@ -103,7 +108,10 @@ int main(void)
     for (int i = 0; i < count; i++) {
         MUST(cuDeviceGet, &device, i);
         print_uuid(device);
-        printf(" %u\n", sum_squares(device));
+        printf(" %u\n", sum_squares(device, strcmp(mode, "work") == 0));
     }
+    fflush(stdout);
+    if (strcmp(mode, "stay") == 0)
+        pause();
     return count > 0 ? EXIT_SUCCESS : EXIT_NO_GPU;
 }

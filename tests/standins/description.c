@@ -41,7 +41,7 @@ static nvml_status find(FILE *file, const struct nvml_device *device, const char
     int length = !device    ? snprintf(prefix, sizeof prefix, "driver %s ", key)
                  : instance ? snprintf(prefix, sizeof prefix, "%u.%u %s ", gpu_of(device), instance - 1, key)
                             : snprintf(prefix, sizeof prefix, "%u %s ", gpu_of(device), key);
-    rewind(file);
+    fseek(file, 0, SEEK_SET);
     while (fgets(line, sizeof line, file)) {
         const char *text = line + length;
 

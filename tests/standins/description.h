@@ -12,7 +12,6 @@
 
 #include "nvidia/nvml.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 
 #define VALUE_SIZE 4096

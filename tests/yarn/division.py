@@ -27,7 +27,7 @@ class Queue:
     """A queue of the oracle's reply, with what was written for it."""
 
     reply: dict
-    parent: "Queue | None"
+    parent: Queue | None
     capacity: dict
     maximum: dict
     children: list = field(default_factory=list)
