@@ -113,7 +113,8 @@ executable('allot-shim', 'shim/console.c', 'shim/descendants.c', 'shim/launch.c'
 executable('allot-plugin-host',
   'plugin-host/calls.c', 'plugin-host/collect.c', 'plugin-host/discovery.c', 'plugin-host/main.c', 'plugin-host/pci.c',
   'plugin-host/lineage.c', 'plugin-host/lookout.c', 'plugin-host/services.c', 'plugin-host/tools.c',
-  dependencies: [protocol, jansson, dl, dependency('threads')], install: true, install_dir: helper_dir)
+  'plugin-host/cdi.c', 'plugin-host/container.c',
+  dependencies: [protocol, jansson, yaml, dl, dependency('threads')], install: true, install_dir: helper_dir)
 
 executable('allot-intake', 'intake/cache.c', 'intake/main.c', 'intake/source.c',
   dependencies: [protocol, jansson, dependency('libcrypto')], install: true, install_dir: helper_dir)
@@ -129,6 +130,7 @@ executable('allotd',
   'daemon/methods_submit.c', 'daemon/methods_update.c', 'daemon/methods_yarn.c', 'daemon/numa.c',
   'daemon/outsiders.c', 'daemon/overuse.c', 'daemon/parameters.c', 'daemon/peer.c', 'daemon/pools.c',
   'daemon/preempt.c', 'daemon/programming.c', 'daemon/queues.c', 'daemon/recovery.c', 'daemon/retention.c',
+  'daemon/runtime_spec.c',
   'daemon/server.c', 'daemon/service.c', 'daemon/shares.c', 'daemon/shims.c', 'daemon/submission.c',
   'daemon/supervise.c', 'daemon/turn.c', 'daemon/views.c', 'daemon/watchers.c', 'isolate/scope.c', 'isolate/slice.c',
   'store/database.c', 'store/history_removal.c', 'store/history_runs.c', 'store/history_totals.c', 'store/job_rows.c',

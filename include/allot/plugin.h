@@ -176,6 +176,28 @@ struct allot_runtime_spec {
     void (*add_node)(struct allot_runtime_spec *spec, const struct allot_node *node);
 };
 
+/* What a container needs beyond that, since it has none of the host's files. Paths are absolute. */
+struct allot_container_spec {
+    uint32_t size;
+    /* For variables and nodes that only a container needs. It has no node that nobody has listed. */
+    struct allot_runtime_spec *runtime;
+    void (*add_mount)(struct allot_container_spec *spec, const char *host_path, const char *container_path,
+                      int is_writable);
+    /* A volume that the engine makes if it has none of that name. `driver` may be NULL. */
+    void (*add_volume)(struct allot_container_spec *spec, const char *name, const char *driver,
+                       const char *container_path, int is_writable);
+    /* The name by which the engine knows an OCI runtime. */
+    void (*set_runtime)(struct allot_container_spec *spec, const char *name);
+    /* Uses the vendor's own CDI spec for a device, such as "nvidia.com/gpu=GPU-1b2c". Returns zero, and does
+     * nothing, if no installed spec has it. */
+    int (*add_cdi_device)(struct allot_container_spec *spec, const char *name);
+    /* Tells the user what the container will lack, and how to mend that. */
+    void (*warn)(struct allot_container_spec *spec, const char *message);
+};
+
+/* The `job_id` for a container that is another scheduler's. */
+#define ALLOT_NOT_A_JOB INT32_MAX
+
 /* Some of this plugin's devices, and the job that they concern. */
 struct allot_grant {
     uint32_t size;
@@ -190,6 +212,9 @@ struct allot_grant {
     int spread;
     /* An attribute of `ids[index]` as it was last discovered, or NULL. */
     const char *(*attribute)(const struct allot_grant *grant, size_t index, const char *name);
+
+    /* Non-zero if it is for a container, which sees no other device, not even one that allot leaves alone. */
+    int container;
 };
 
 #define ALLOT_IMAGE_SIZE 128
@@ -209,7 +234,8 @@ enum allot_plugin_flags {
      * never discovers, so that no job waits for a health check. */
     ALLOT_PLUGIN_DISCOVERS_APART = 1,
     /* When a running job gets more devices, `allocated` is given all of the job's, those in use too. Commands
-     * that are then started in the job get variables that name them all. */
+     * that are then started in the job get variables that name them all. It is also called, at any time and
+     * with no `released` to follow, to learn what a container with some devices would get. */
     ALLOT_PLUGIN_ALLOCATES_ALL = 2
 };
 
@@ -270,6 +296,11 @@ struct allot_plugin {
      * after `program`. Empty if it holds nothing. */
     int (*read_image)(void *state, const struct allot_grant *card, char ret_image[ALLOT_IMAGE_SIZE],
                       struct allot_error *err);
+
+    /* Optional. Says what a container needs besides the devices' nodes and what `allocated` gives. It may be
+     * called at any time, also for devices that are in use, so it must leave them as they are. */
+    int (*describe_container)(void *state, const struct allot_grant *grant, struct allot_container_spec *spec,
+                              struct allot_error *err);
 };
 
 __attribute__((visibility("default"))) extern const struct allot_plugin allot_plugin;

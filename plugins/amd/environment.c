@@ -8,14 +8,19 @@ static long number_of(const struct allot_grant *grant, size_t i, const char *att
     return strtol(grant->attribute(grant, i, attribute) ?: "0", NULL, 10);
 }
 
-/* A confined job can open its own GPUs, and those that allot leaves alone. */
+/* A confined job can open its own GPUs and, unless it is a container, those that allot leaves alone. */
+static long unmanaged_before(const struct allot_grant *grant, size_t i)
+{
+    return grant->container ? 0 : number_of(grant, i, "unmanaged_before");
+}
+
 static long position_of(const struct allot_grant *grant, size_t i)
 {
     long index = number_of(grant, i, "index");
     if (!grant->confined)
         return index;
 
-    long position = number_of(grant, i, "unmanaged_before");
+    long position = unmanaged_before(grant, i);
     for (size_t other = 0; other < grant->n_ids; other++)
         position += number_of(grant, other, "index") < index;
     return position;
@@ -36,7 +41,7 @@ int amd_allocated(void *state, const struct allot_grant *grant, struct allot_run
         /* Some programs parse the list as integers, so a UUID is for when the position rests on GPUs that are
          * not the job's. */
         const char *uuid = grant->attribute(grant, i, "uuid");
-        if (uuid && (!grant->confined || number_of(grant, i, "unmanaged_before") > 0))
+        if (uuid && (!grant->confined || unmanaged_before(grant, i) > 0))
             buffer_printf(&list, "%s%s", i ? "," : "", uuid);
         else
             buffer_printf(&list, "%s%ld", i ? "," : "", position_of(grant, i));

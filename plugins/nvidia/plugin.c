@@ -4,6 +4,7 @@
  */
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "container.h"
 #include "describe.h"
 #include "environment.h"
 #include "guards.h"
@@ -94,6 +95,15 @@ static int nvidia_allocated(void *state, const struct allot_grant *grant, struct
     return 0;
 }
 
+static int nvidia_describe_container(void *state, const struct allot_grant *grant,
+                                     struct allot_container_spec *spec, struct allot_error *err)
+{
+    const struct nvidia *nvidia = state;
+
+    container_describe(nvidia->host, &nvidia->settings, grant, spec);
+    return 0;
+}
+
 const struct allot_plugin allot_plugin = {
     .abi = ALLOT_PLUGIN_ABI,
     .size = sizeof allot_plugin,
@@ -103,4 +113,5 @@ const struct allot_plugin allot_plugin = {
     .discover = nvidia_discover,
     .allocated = nvidia_allocated,
     .flags = ALLOT_PLUGIN_DISCOVERS_APART | ALLOT_PLUGIN_ALLOCATES_ALL,
+    .describe_container = nvidia_describe_container,
 };

@@ -94,18 +94,10 @@ static bool holds_any_of(const struct machine *machine, const struct job *job, c
     return false;
 }
 
-void launch_variables(const struct daemon *daemon, const struct job *job, struct buffer *settings)
+void launch_device_variables(const struct daemon *daemon, const struct job *job, struct buffer *settings)
 {
     auto_buffer struct buffer paths = {0};
 
-    buffer_printf(settings, "ALLOT_JOB_ID=%" PRIu64 "%c", job->id, '\0');
-    add_number_variable(settings, "ALLOT_PREEMPTIONS", job->preemptions > 0, job->preemptions);
-    add_number_variable(settings, "ALLOT_ATTEMPTS", job->retries > 0, job->attempts);
-    add_number_variable(settings, "ALLOT_ARRAY_ID", job->array_id > 0, job->array_id);
-    add_number_variable(settings, "ALLOT_TASK_ID", job->array_id > 0, job->task_id);
-    add_share_variables(settings, &daemon->machine, job);
-    buffer_printf(settings, "ALLOT_BITSTREAM_SHA256%s%s%c", job->request.bitstream.size ? "=" : "",
-                  bitstream_sha256(&job->request.bitstream) ?: "", '\0');
     add_list_variable(settings, "ALLOT_DEVICES", &job->devices);
     launch_node_paths(&daemon->machine, job, &paths);
     add_list_variable(settings, "ALLOT_DEVICE_NODES", &paths);
@@ -115,6 +107,19 @@ void launch_variables(const struct daemon *daemon, const struct job *job, struct
         if (daemon->plugins[i]->state != PLUGIN_DORMANT &&
             !holds_any_of(&daemon->machine, job, daemon->plugins[i]))
             add_unless_named(settings, &daemon->plugins[i]->idle_env);
+}
+
+void launch_variables(const struct daemon *daemon, const struct job *job, struct buffer *settings)
+{
+    buffer_printf(settings, "ALLOT_JOB_ID=%" PRIu64 "%c", job->id, '\0');
+    add_number_variable(settings, "ALLOT_PREEMPTIONS", job->preemptions > 0, job->preemptions);
+    add_number_variable(settings, "ALLOT_ATTEMPTS", job->retries > 0, job->attempts);
+    add_number_variable(settings, "ALLOT_ARRAY_ID", job->array_id > 0, job->array_id);
+    add_number_variable(settings, "ALLOT_TASK_ID", job->array_id > 0, job->task_id);
+    add_share_variables(settings, &daemon->machine, job);
+    buffer_printf(settings, "ALLOT_BITSTREAM_SHA256%s%s%c", job->request.bitstream.size ? "=" : "",
+                  bitstream_sha256(&job->request.bitstream) ?: "", '\0');
+    launch_device_variables(daemon, job, settings);
 }
 
 static int write_environment(const struct live_job *live, const struct buffer *environment, int launch_fd)

@@ -18,5 +18,7 @@ int launch_exec(const struct live_job *live, const struct job_command *command, 
 
 /* Appends the variables that allot sets for a job, as NAME=value, or NAME for one that it removes. */
 void launch_variables(const struct daemon *daemon, const struct job *job, struct buffer *settings);
+/* Only those that follow from its devices. */
+void launch_device_variables(const struct daemon *daemon, const struct job *job, struct buffer *settings);
 /* Appends the paths of the job's device nodes. */
 void launch_node_paths(const struct machine *machine, const struct job *job, struct buffer *paths);

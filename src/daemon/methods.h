@@ -17,6 +17,7 @@ method_handler method_list_devices, method_drain, method_resume, method_get_mach
 method_handler method_exec, method_attach;
 method_handler method_list_runs, method_get_report, method_watch;
 method_handler method_get_yarn, method_start_yarn_agent;
+method_handler method_get_runtime_spec;
 
 struct submission;
 

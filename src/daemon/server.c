@@ -9,6 +9,7 @@
 #include "daemon/instance.h"
 #include "daemon/intake.h"
 #include "daemon/inventory.h"
+#include "daemon/runtime_spec.h"
 #include "daemon/service.h"
 #include "loop/events.h"
 #include "protocol/errors.h"
@@ -76,6 +77,7 @@ static void connection_close(struct connection *connection)
         free(connection->load);
     }
     intake_free(connection->intake);
+    spec_inquiry_free(connection->inquiry);
     peer_done(&connection->peer);
     json_decref(connection->kept);
     free(connection->notice);

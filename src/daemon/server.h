@@ -43,6 +43,8 @@ struct connection {
     uint64_t last_id;      /* ROLE_WAIT_ALL, as is the next */
     size_t remaining;
 
+    struct spec_inquiry *inquiry; /* of GetRuntimeSpec */
+
     struct connection *prev, *next;
     struct connection *prev_waiting, *next_waiting;
 };

@@ -76,6 +76,7 @@ static const struct {
     {"io.allot.ListRuns", method_list_runs},
     {"io.allot.GetReport", method_get_report},
     {"io.allot.Watch", method_watch},
+    {"io.allot.GetRuntimeSpec", method_get_runtime_spec},
     {"io.allot.GetYarn", method_get_yarn},
     {"io.allot.StartYarnAgent", method_start_yarn_agent},
     {SERVICE ".GetInfo", method_get_info},

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "plugin-host/collect.h"
+#include "plugin-host/container.h"
 #include "plugin-host/discovery.h"
 
 struct grant {
@@ -28,6 +29,7 @@ static void grant_read(struct grant *grant, const json_t *request)
         .confined = json_is_true(json_object_get(request, "confined")),
         .spread = json_is_true(json_object_get(request, "spread")),
         .attribute = grant_attribute,
+        .container = json_is_true(json_object_get(request, "container")),
     };
     grant->attributes = must_calloc(grant->public.n_ids + 1, sizeof *grant->attributes);
     for (size_t i = 0; i < grant->public.n_ids; i++)
@@ -49,7 +51,7 @@ static int call_allocated(const struct host *host, const struct allot_grant *gra
     struct runtime runtime = runtime_into(reply);
     int r = host->plugin.allocated ? host->plugin.allocated(host->state, grant, &runtime.spec, err) : 0;
 
-    return r >= 0 && runtime.problem.message[0] ? error_say(err, EINVAL, "%s", runtime.problem.message) : r;
+    return runtime_result(&runtime, r, err);
 }
 
 static int call_open(struct host *host, const json_t *request, const struct allot_grant *nothing,
@@ -69,6 +71,7 @@ static int call_open(struct host *host, const json_t *request, const struct allo
     json_object_set_new(reply, "choose", json_boolean(host->plugin.choose));
     json_object_set_new(reply, "program", json_boolean(host->plugin.program));
     json_object_set_new(reply, "read_image", json_boolean(host->plugin.read_image));
+    json_object_set_new(reply, "describe_container", json_boolean(host->plugin.describe_container));
     json_object_set_new(reply, "suffix", json_bytes(host->plugin.bitstream_suffix ?: ""));
     json_object_set_new(reply, "apart", json_boolean(host->plugin.flags & ALLOT_PLUGIN_DISCOVERS_APART));
     json_object_set_new(reply, "all", json_boolean(host->plugin.flags & ALLOT_PLUGIN_ALLOCATES_ALL));
@@ -173,6 +176,8 @@ int host_dispatch(struct host *host, const json_t *request, json_t *reply, struc
     }
     if (strcmp(method, "allocated") == 0)
         return call_allocated(host, &grant.public, reply, err);
+    if (strcmp(method, "describe_container") == 0)
+        return container_describe(host, &grant.public, request, reply, err);
     if (strcmp(method, "choose") == 0 && host->plugin.choose)
         return call_choose(host, &grant.public, json_number_at(request, "count"), reply, err);
     if (strcmp(method, "released") == 0 && host->plugin.released)

@@ -75,11 +75,18 @@ static void add_runtime_node(struct allot_runtime_spec *spec, const struct allot
     struct runtime *runtime = (struct runtime *)spec;
 
     collect_node(json_object_get(runtime->reply, "nodes"), node, &runtime->problem);
+    json_array_append_new(json_object_get(runtime->reply, "node_paths"), json_bytes(node->path));
 }
 
 struct runtime runtime_into(json_t *reply)
 {
     collect_array(reply, "environment");
     collect_array(reply, "nodes");
+    collect_array(reply, "node_paths");
     return (struct runtime){{sizeof(struct allot_runtime_spec), set_env, add_runtime_node}, reply};
+}
+
+int runtime_result(const struct runtime *runtime, int r, struct allot_error *err)
+{
+    return r >= 0 && runtime->problem.message[0] ? error_say(err, EINVAL, "%s", runtime->problem.message) : r;
 }

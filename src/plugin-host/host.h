@@ -21,6 +21,7 @@ struct host {
     struct buffer output; /* of the last program that was run */
     bool shows_progress;
     struct node_watches lookout;
+    json_t *cdi_cache;
 };
 
 /* main.c. Any thread may send. Takes `message`. */

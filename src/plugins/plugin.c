@@ -148,6 +148,7 @@ static void on_opened(const json_t *reply, const char *problem, void *userdata)
         plugin->has_choose = json_is_true(json_object_get(reply, "choose"));
         plugin->has_program = json_is_true(json_object_get(reply, "program"));
         plugin->has_read_image = json_is_true(json_object_get(reply, "read_image"));
+        plugin->has_describe_container = json_is_true(json_object_get(reply, "describe_container"));
         plugin->discovers_apart = json_is_true(json_object_get(reply, "apart"));
         text_assign(&plugin->bitstream_suffix, json_text_at(reply, "suffix"));
         plugin->registered = true;

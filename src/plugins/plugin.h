@@ -44,7 +44,7 @@ struct plugin {
     struct buffer guards;         /* of struct node_range */
     struct buffer rejected_nodes; /* likewise: of devices that could not be listed, which stay denied */
     struct buffer idle_env;       /* for jobs that hold none of its devices */
-    bool has_allocated, has_released, has_choose, has_program, has_read_image;
+    bool has_allocated, has_released, has_choose, has_program, has_read_image, has_describe_container;
     bool discovers_apart, allocates_all;
     char *bitstream_suffix;
 

@@ -6,6 +6,7 @@
  *   open        resource NAME | guard MAJOR
  *   discover    device ID [NODE]
  *   allocated   env NAME [VALUE] | node PATH       (the call for jobs with no device reads "idle")
+ *   container   the same | mount PATH PATH | volume NAME PATH | runtime NAME | cdi NAME | warn WORD
  *   choose      pick INDEX
  */
 #include <allot/plugin.h>
@@ -32,6 +33,7 @@ struct call {
     struct allot_registry *registry;
     struct allot_device_sink *sink;
     struct allot_runtime_spec *spec;
+    struct allot_container_spec *container;
     size_t *picks;
     size_t picks_left;
 };
@@ -82,6 +84,16 @@ static int obey(struct call *call, const char *verb, const char *first, const ch
         call->spec->set_env(call->spec, first, second);
     } else if (strcmp(verb, "node") == 0 && call->spec) {
         call->spec->add_node(call->spec, &(struct allot_node){first});
+    } else if (strcmp(verb, "mount") == 0 && call->container) {
+        call->container->add_mount(call->container, first, second, 0);
+    } else if (strcmp(verb, "volume") == 0 && call->container) {
+        call->container->add_volume(call->container, first, "local", second, 1);
+    } else if (strcmp(verb, "runtime") == 0 && call->container) {
+        call->container->set_runtime(call->container, first);
+    } else if (strcmp(verb, "cdi") == 0 && call->container) {
+        call->container->add_cdi_device(call->container, first);
+    } else if (strcmp(verb, "warn") == 0 && call->container) {
+        call->container->warn(call->container, first);
     } else if (strcmp(verb, "pick") == 0 && call->picks_left > 0) {
         call->picks[--call->picks_left] = number;
     } else {
@@ -139,6 +151,13 @@ static int scripted_choose(void *host, const struct allot_grant *candidates, siz
         (struct call){host, "choose", err, candidates, .picks = ret_indexes, .picks_left = count});
 }
 
+static int scripted_describe_container(void *host, const struct allot_grant *grant,
+                                       struct allot_container_spec *spec, struct allot_error *err)
+{
+    return follow_script(
+        (struct call){host, "container", err, grant, .spec = spec->runtime, .container = spec});
+}
+
 const struct allot_plugin allot_plugin = {
     .abi = CLAIMED_ABI,
     .size = sizeof allot_plugin,
@@ -149,4 +168,5 @@ const struct allot_plugin allot_plugin = {
     .allocated = scripted_allocated,
     .released = scripted_released,
     .choose = scripted_choose,
+    .describe_container = scripted_describe_container,
 };
