@@ -161,6 +161,7 @@ def test_every_method_replies_as_the_interface_says(machine, connect):
     client.call("Reload")
     client.call("ListRuns")
     client.call("GetReport")
+    client.call("GetRuntimeSpec", devices=["gpu0"])
     client.send(frame("Watch", ["more"]))
     client.reply("Watch")
     methods = {name for name, member in INTERFACE.members.items() if isinstance(member, scanner._Method)}
