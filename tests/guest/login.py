@@ -30,4 +30,5 @@ os.set_inheritable(lifeline.value, True)
 os.setgroups([])
 os.setgid(int(gid))
 os.setuid(int(uid))
-os.execvp(command[0], command)
+# Not execvp, which imports a module, from a Python that this user may be unable to read.
+os.execv("/usr/bin/env", ["env", *command])
