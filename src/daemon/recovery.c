@@ -8,6 +8,7 @@
 #include "daemon/lease.h"
 #include "daemon/lifecycle.h"
 #include "daemon/queues.h"
+#include "daemon/shims.h"
 #include "daemon/supervise.h"
 #include "isolate/job_cgroup.h"
 #include "ledger/ledger.h"
@@ -17,7 +18,10 @@
 static int take_up(struct job *job, const struct buffer *argv, void *userdata, struct allot_error *err)
 {
     struct daemon *daemon = userdata;
-    int r = ledger_readopt(&daemon->machine, job, err);
+    int r = shims_check_version(job, err);
+    if (r < 0)
+        return r;
+    r = ledger_readopt(&daemon->machine, job, err);
     if (r < 0)
         return error_wrap(err, r, "the store contradicts itself");
 

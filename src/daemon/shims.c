@@ -132,14 +132,14 @@ static struct shim *shim_new(struct daemon *daemon, const char *name, int fd)
 static int spawn_idle(struct daemon *daemon, struct allot_error *err)
 {
     uint64_t random;
-    char name[sizeof SHIM_SESSIONS_MARK + 16];
+    char name[32];
     int pair[2];
 
     if (getrandom(&random, sizeof random, GRND_INSECURE) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_set(err, errno, "cannot connect a shim");
     auto_close int ours = pair[0], theirs = pair[1];
-    snprintf(name, sizeof name, SHIM_SESSIONS_MARK "%016" PRIx64, random);
+    snprintf(name, sizeof name, SHIM_NAME_FORMAT, SHIM_PROTOCOL, random);
 
     /* Made here and not by the shim, so that there is no moment at which it lives but cannot be reached. */
     auto_free char *base = shim_path(daemon->state_directory, name, "");
@@ -233,6 +233,19 @@ int shims_reconnect(struct live_job *live, shim_report_handler *handle, struct a
     return 0;
 }
 
+int shims_check_version(const struct job *job, struct allot_error *err)
+{
+    bool has_shim = job->state == ALLOT_RUNNING && job->kind != JOB_LEASE && job->witness;
+
+    if (has_shim && shim_protocol_of(job->witness) > SHIM_PROTOCOL)
+        return error_say(err, EPROTO,
+                         "job %" PRIu64
+                         " was started by a later release of allot, whose shim protocol is %lu and not "
+                         "%d; run that release until the job has ended",
+                         job->id, shim_protocol_of(job->witness), SHIM_PROTOCOL);
+    return 0;
+}
+
 void shims_dismiss(struct live_job *live)
 {
     if (live->shim)
@@ -258,7 +271,7 @@ int shims_send_for_client(const struct live_job *live, struct shim_order order, 
 
     if (!shim || shim->fd < 0)
         return error_say(err, EBUSY, "job %" PRIu64 " has lost its shim; try again in a moment", id);
-    if (strncmp(shim->name, SHIM_SESSIONS_MARK, strlen(SHIM_SESSIONS_MARK)) != 0)
+    if (shim_protocol_of(shim->name) < SHIM_PROTOCOL_SESSIONS)
         return error_say(err, EINVAL,
                          "job %" PRIu64 " was started by an earlier release of allot, and cannot be entered",
                          id);

@@ -11,6 +11,8 @@ typedef void shim_report_handler(struct live_job *live, const struct shim_report
 
 int shims_init(struct daemon *daemon, struct allot_error *err);
 /* Disconnects; the shims of running jobs carry on. */
+/* Fails for a running job whose shim is of a later release. */
+int shims_check_version(const struct job *job, struct allot_error *err);
 void shims_done(struct daemon *daemon);
 
 /* Gives the job to an idle or new shim, and notes it as the job's witness. `fds` has -1 for those absent. */

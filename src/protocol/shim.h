@@ -1,6 +1,7 @@
 /*
  * What the daemon and a shim say to each other, as fixed-size packets. A shim outlives upgrades, so these
- * layouts only ever gain members at their end; a short packet reads as if the rest were zero.
+ * layouts only ever gain members at their end; a short packet reads as if the rest were zero. tests/abi holds
+ * them to it.
  *
  *   daemon: PREPARE, commit, GO          shim: ENDED          daemon: commit, STORED
  *
@@ -12,17 +13,34 @@
 
 #include "model/state.h"
 
+#include <inttypes.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdint.h>
+#include <stdlib.h>
 
 #define SHIM_DAEMON_FD 3
 #define SHIM_LISTEN_FD 4
 #define SHIM_SOCKET_SUFFIX ".sock"
 #define SHIM_RECORD_SUFFIX ".exit"
-/* Begins the name of a shim that knows EXEC and ATTACH. Earlier ones ignore them, and are named in hex alone.
- */
-#define SHIM_SESSIONS_MARK "s"
+
+/* Raised whenever an order or a member is added. A daemon follows shims of its own version and of every
+ * earlier one, asking of each only what it knows, and refuses to start under a later one. */
+enum shim_protocol {
+    SHIM_PROTOCOL_FIRST = 1,
+    SHIM_PROTOCOL_SESSIONS, /* EXEC and ATTACH */
+    SHIM_PROTOCOL = SHIM_PROTOCOL_SESSIONS,
+};
+
+/* The version is in the shim's name, so it is in the store and holds for a record too. */
+#define SHIM_NAME_FORMAT "v%d-%016" PRIx64
+
+static inline unsigned long shim_protocol_of(const char *name)
+{
+    /* Before names began with a number, they were hex alone, and then hex after an 's'. */
+    return name[0] == 'v'   ? strtoul(name + 1, nullptr, 10)
+           : name[0] == 's' ? SHIM_PROTOCOL_SESSIONS
+                            : SHIM_PROTOCOL_FIRST;
+}
 
 enum shim_order_kind {
     SHIM_PREPARE = 1,
