@@ -10,7 +10,7 @@ export ALLOT_BUILD := $(abspath $(BUILD))
 LOG = build/$(notdir $(BUILD)).log
 QUIETLY = >$(LOG) 2>&1 && { grep -A6 'warning:' $(LOG) || true; } || { cat $(LOG); exit 1; }
 
-.PHONY: all deps install demo with-tests test test-sanitizers test-hardware test-trace test-browser test-yarn test-guest bench lint clean
+.PHONY: all deps install deb rpm demo with-tests test test-sanitizers test-hardware test-trace test-browser test-yarn test-guest bench lint clean
 
 # Leaves a complete installed tree in $(BUILD)/stage, which is what the demo, tests and benchmark run.
 all:
@@ -30,6 +30,19 @@ install: deps
 		(meson setup $$scratch/build --prefix=$(abspath $(patsubst ~/%,$(HOME)/%,$(PREFIX))) $(MESON_OPTIONS) && \
 		meson install -C $$scratch/build) $(QUIETLY)
 	@echo "Installed under $(PREFIX)."
+
+deb: deps
+	@scripts/install-packages deb
+	@$(MAKE) all
+	@packaging/build-deb $(BUILD) >$(LOG) 2>&1 || { cat $(LOG); exit 1; }
+	@ls $(BUILD)/allot_*.deb
+
+rpm: LOG = build/rpm.log
+rpm: deps
+	@scripts/install-packages rpm
+	@mkdir -p build
+	@packaging/build-rpm build $(RPMBUILD_OPTIONS) $(QUIETLY)
+	@ls build/allot-*.rpm
 
 demo: deps
 	@$(MAKE) all

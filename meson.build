@@ -25,6 +25,7 @@ add_project_link_arguments('-Wl,--gc-sections,-z,relro,-z,now', language: 'c')
 # The programs find each other by these paths from their own, so an installed tree can be moved.
 helper_dir = 'libexec/allot'
 plugin_dir = helper_dir / 'plugins'
+unit_dir = 'lib/systemd/system'
 
 public_headers = include_directories('include')
 dl = cc.find_library('dl', required: false)
@@ -34,6 +35,7 @@ subdir('plugins')
 subdir('engines/yarn')
 subdir('completions')
 subdir('docs/man')
+subdir('packaging')
 if get_option('tests')
   subdir('tests')
 endif

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <syslog.h>
 
 size_t utf8_sequence_length(const char *text)
 {
@@ -44,15 +45,36 @@ void text_append_printable(struct buffer *out, const char *text)
     }
 }
 
+static bool logs_to_journal;
+
+void log_use_journal()
+{
+    logs_to_journal = true;
+}
+
+static void write_line(int priority, const char *line)
+{
+    auto_buffer struct buffer printable = {0};
+
+    text_append_printable(&printable, line);
+    if (logs_to_journal)
+        fprintf(stderr, "<%d>%s\n", priority, buffer_text(&printable));
+    else
+        fprintf(stderr, "%s: %s\n", program_invocation_short_name, buffer_text(&printable));
+}
+
+void log_failure(const char *message)
+{
+    write_line(LOG_ERR, message);
+}
+
 void log_line(const char *format, ...)
 {
     char line[4096];
-    auto_buffer struct buffer printable = {0};
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    text_append_printable(&printable, line);
-    fprintf(stderr, "%s: %s\n", program_invocation_short_name, buffer_text(&printable));
+    write_line(LOG_INFO, line);
 }

@@ -11,3 +11,7 @@ void text_append_printable(struct buffer *out, const char *text);
 
 /* One line on standard error, after the program's name. */
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* The same, for why the program gives up. */
+void log_failure(const char *message);
+/* From now on a line begins with its priority instead, since the journal adds the name. */
+void log_use_journal();

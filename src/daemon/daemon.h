@@ -87,6 +87,7 @@ struct live_job {
 
 struct server {
     char *path;
+    bool made_socket; /* or else it is systemd's, and stays for the next daemon */
     sd_event_source *listener;
     sd_event_source *accept_timer;
     struct connection *connections;

@@ -16,6 +16,7 @@
 #include "daemon/launch.h"
 #include "daemon/logins.h"
 #include "daemon/lookout.h"
+#include "daemon/manager.h"
 #include "daemon/methods.h"
 #include "daemon/numa.h"
 #include "daemon/programming.h"
@@ -174,8 +175,11 @@ static int serve(struct daemon *daemon, const struct options *options, struct al
     idle_apply_config(daemon);
     numa_load(daemon);
     auto_free char *notice = confine_notice(daemon, NULL);
-    log_line("serving %s; %s", options->socket, notice ?: "isolation is enforced");
-    return turn_loop(daemon, err);
+    auto_free char *status =
+        must_format("serving %s; %s", options->socket, notice ?: "isolation is enforced");
+    log_line("%s", status);
+    manager_set_status(status);
+    return manager_start_watchdog(daemon->event, err) ?: turn_loop(daemon, err);
 }
 
 /* Links are left as they are, since an admin may repoint one and reload. */
@@ -268,6 +272,7 @@ int main(int argc, char **argv)
     struct allot_error err;
 
     fill_standard_fds();
+    manager_detect_journal();
     int status = parse_options(argc, argv, &options);
     if (status >= 0)
         return status;
@@ -279,8 +284,10 @@ int main(int argc, char **argv)
     daemon->tree = (struct tree)TREE_INIT;
 
     int r = run(daemon, &options, &err);
-    if (r < 0)
-        log_line("%s", err.message);
+    if (r < 0) {
+        log_failure(err.message);
+        manager_set_status(err.message);
+    }
     daemon_free(daemon);
     return r == -EALREADY ? EXIT_ALREADY_RUNNING : r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

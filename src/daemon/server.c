@@ -9,6 +9,7 @@
 #include "daemon/instance.h"
 #include "daemon/intake.h"
 #include "daemon/inventory.h"
+#include "daemon/manager.h"
 #include "daemon/runtime_spec.h"
 #include "daemon/service.h"
 #include "loop/events.h"
@@ -295,9 +296,8 @@ static int check_socket_path(const char *path, struct allot_error *err)
     return fd < 0 ? 0 : error_say(err, EADDRINUSE, "another daemon is listening on %s", path);
 }
 
-int server_listen(struct daemon *daemon, const char *path, struct allot_error *err)
+static int make_socket(struct daemon *daemon, const char *path, struct allot_error *err)
 {
-    struct server *server = &daemon->server;
     int r = check_socket_path(path, err);
     if (r < 0)
         return r;
@@ -305,8 +305,19 @@ int server_listen(struct daemon *daemon, const char *path, struct allot_error *e
     mode_t mask = umask(instance_serves_all_users(daemon->is_private) ? 0111 : 0177);
     int fd = socket_listen(path, SOCK_STREAM | SOCK_NONBLOCK);
     umask(mask);
+    daemon->server.made_socket = fd >= 0;
+    return fd < 0 ? error_set(err, fd, "cannot listen on %s", path) : fd;
+}
+
+int server_listen(struct daemon *daemon, const char *path, struct allot_error *err)
+{
+    struct server *server = &daemon->server;
+
+    int fd = manager_take_socket(path, err);
+    if (fd == -ENOENT)
+        fd = make_socket(daemon, path, err);
     if (fd < 0)
-        return error_set(err, fd, "cannot listen on %s", path);
+        return fd;
     server->path = realpath(path, NULL);
     watch_set(daemon->event, &server->listener, fd, EPOLLIN, true, on_incoming, daemon);
     pause_accepting(daemon, DISCOVERY_PATIENCE_USEC);
@@ -322,7 +333,7 @@ void server_done(struct daemon *daemon)
 {
     struct server *server = &daemon->server;
 
-    if (server->path)
+    if (server->made_socket && server->path)
         unlink(server->path);
     free(server->path);
     source_clear(&server->listener);

@@ -41,15 +41,17 @@ int scope_start(pid_t keeper, bool unit_is_ours, struct allot_error *err)
     if (unit_is_ours)
         sd_pid_get_unit(0, &own_unit);
 
+    /* For the same reason nobody may stop the scope alone. Jobs stop before their users' homes are unmounted.
+     */
     int r = sd_bus_open_system(&bus);
     if (r >= 0)
         r = sd_bus_match_signal(bus, NULL, SERVICE, OBJECT, MANAGER, "JobRemoved", on_job_removed, &job);
     if (r >= 0)
-        r = sd_bus_call_method(bus, SERVICE, OBJECT, MANAGER, "StartTransientUnit", &error, NULL,
-                               "ssa(sv)a(sa(sv))", unit, "fail", 6, "Description", "s", "allot jobs", "PIDs",
-                               "au", 1, (uint32_t)keeper, "Delegate", "b", 1, "TasksMax", "t", UINT64_MAX,
-                               "CollectMode", "s", "inactive-or-failed", "Before", "as", 1,
-                               own_unit ?: "shutdown.target", 0);
+        r = sd_bus_call_method(
+            bus, SERVICE, OBJECT, MANAGER, "StartTransientUnit", &error, NULL, "ssa(sv)a(sa(sv))", unit,
+            "fail", 8, "Description", "s", "allot jobs", "PIDs", "au", 1, (uint32_t)keeper, "Delegate", "b",
+            1, "TasksMax", "t", UINT64_MAX, "CollectMode", "s", "inactive-or-failed", "RefuseManualStop", "b",
+            1, "After", "as", 1, "remote-fs.target", "Before", "as", 1, own_unit ?: "shutdown.target", 0);
 
     uint64_t deadline = steady_usec() + START_WAIT_USEC;
     while (r >= 0 && !job.result) {

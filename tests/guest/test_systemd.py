@@ -250,8 +250,20 @@ def test_a_crash_with_no_jobs_leaves_no_second_scope(service):
     assert service.allot("run", "-m", "32Mi", "--", "true").stderr == ""
 
 
-def test_jobs_run_again_after_the_scope_is_stopped(service):
-    service.systemctl("stop", *service.scopes(), timeout=STOP_PATIENCE_S)
+def test_the_scope_cannot_be_stopped_under_the_daemon(service):
+    """The next job would be started in it as it stopped, and be killed."""
+    running = service.hold("running", "-g", 4)
+    service.pid_of("running")
+    waiting = service.submit("true", "-g", 4)
+
+    assert "refuse" in service.run("systemctl", "stop", *service.scopes(), check=4).stderr
+    service.let_go("running")
+    service.allot("wait", running, waiting)
+
+
+def test_jobs_run_again_after_the_scope_is_killed(service):
+    service.systemctl("kill", *service.scopes())
+    eventually(lambda: not service.scopes())
 
     result = service.allot("run", "-g", 1, "-m", "32Mi", "--", "sh", "-c", PRINT_OPENABLE)
     assert (result.stdout, result.stderr) == ("gpu0\n", "")
@@ -265,7 +277,15 @@ def test_a_shutdown_starts_no_waiting_job(service):
     # A shutdown stops all units at once, each after those that are ordered after it, such as this one.
     slow = ["--unit=slow.service", f"--property=After={SERVICE}", "--property=ExecStop=/bin/sleep 2"]
     service.run("systemd-run", "--remain-after-exit", *slow, "true")
-    service.systemctl("stop", "slow.service", SERVICE, *service.scopes(), timeout=STOP_PATIENCE_S)
+    units = " ".join(["slow.service", SERVICE, *service.scopes()])
+    service.run(
+        "systemd-run",
+        "--collect",
+        f"--property=Conflicts={units}",
+        f"--property=After={units}",
+        "true",
+        timeout=STOP_PATIENCE_S,
+    )
     assert not (service.dir / "started").exists()
 
     service.start().allot("wait", running, check=128 + signal.SIGTERM)
