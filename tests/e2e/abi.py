@@ -1,4 +1,4 @@
-"""Lists what compiled code relies on in a header, one fact to a line, from the compiler's debug information."""
+"""Lists what compiled code relies on in a header, one fact to a line, from its debug information."""
 
 import re
 import xml.etree.ElementTree as ET
@@ -31,7 +31,7 @@ class Types:
 
 
 def facts_of(headers, functions, names, flags, folder):
-    """Of the functions, and of the structs, enums and numeric macros whose names match the pattern `names`."""
+    """Of the functions, and of the structs, enums and numeric macros that match the pattern `names`."""
     source, library = folder / "probe.c", folder / "probe.so"
     lines = [f"#include <{header}>" for header in headers]
     lines += [f"typeof({function}) *probe_{function};" for function in functions]

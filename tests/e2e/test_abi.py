@@ -13,7 +13,7 @@ from harness import REPO
 from programs import output_of
 
 RECORDS = REPO / "tests/abi"
-# Each of these says how large it is, is allocated by the library, or is a packet of its own, so its end may move.
+# Each of these carries its size, is allocated by the library or is a whole packet, so its end may move.
 GROWING = re.compile(
     r"size of (allot_(request|job|host|registry|device|device_sink|runtime_spec|grant|bitstream|plugin)"
     r"|shim_(order|report)|lifeline_message) |constant SHIM_PROTOCOL "

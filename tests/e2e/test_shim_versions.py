@@ -1,4 +1,4 @@
-"""A daemon that finds running jobs whose shims are of other releases. A shim's name is what gives its version."""
+"""Running jobs whose shims are of other releases. A shim's name is what gives its version."""
 
 import pytest
 from test_recovery import edit_store, refusal_to_start
