@@ -58,9 +58,10 @@ with-tests: $(VENV)/ready
 	@scripts/install-packages build test
 	@$(MAKE) all MESON_OPTIONS="-Dtests=true $(MESON_OPTIONS)"
 
+# Four at once even on two cores, since the tests mostly wait.
 test: with-tests
 	meson test -C $(BUILD) --no-rebuild --print-errorlogs
-	$(VENV)/bin/pytest -q $(PYTEST_OPTIONS)
+	$(VENV)/bin/pytest -q -n 4 --dist worksteal $(PYTEST_OPTIONS)
 
 test-sanitizers:
 	@$(MAKE) test BUILD=build/sanitize \

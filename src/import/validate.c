@@ -50,7 +50,9 @@ static const char *find_excess(const struct validator *validator, const struct v
 
 static enum yarn_share_kind mode_of(const struct yarn_queue *queue)
 {
-    return queue->capacity.mode == YARN_UNSET ? YARN_PERCENT : queue->capacity.mode;
+    if (queue->capacity.mode == YARN_UNSET)
+        return YARN_PERCENT;
+    return queue->capacity.mode;
 }
 
 static double percent_of(const struct yarn_queue *queue)
