@@ -4,12 +4,18 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 struct unit {
     const char *spellings; /* each between spaces */
     double factor;
+};
+
+/* 1.25 is 125 over 100. */
+struct decimal {
+    double digits, scale;
 };
 
 static const struct unit duration_units[] = {
@@ -43,7 +49,7 @@ static const char *skip_spaces(const char *text)
 }
 
 /* Not strtod, which takes signs, hex and "inf", and whose decimal point follows the locale. */
-static bool take_decimal(const char **cursor, double *ret_value)
+static bool take_decimal(const char **cursor, struct decimal *ret_decimal)
 {
     const char *text = skip_spaces(*cursor);
     double digits = 0, scale = 1;
@@ -57,18 +63,24 @@ static bool take_decimal(const char **cursor, double *ret_value)
             scale *= 10;
         }
     *cursor = skip_spaces(text);
-    *ret_value = digits / scale;
-    return any;
+    *ret_decimal = (struct decimal){digits, scale};
+    return any && isfinite(scale);
+}
+
+/* Dividing last keeps a whole result whole: 8.3 * 1e6 is a little over 8,300,000. */
+static double times(struct decimal decimal, double factor)
+{
+    return decimal.digits * factor / decimal.scale;
 }
 
 /* A number and its unit. `bare_factor` applies when the text ends with no unit; 0 forbids that. */
 static bool take_quantity(const char **cursor, const struct unit *units, double bare_factor, double *total)
 {
-    double value;
+    struct decimal value;
     if (!take_decimal(cursor, &value))
         return false;
     if (!**cursor) {
-        *total += value * bare_factor;
+        *total += times(value, bare_factor);
         return bare_factor > 0;
     }
 
@@ -81,7 +93,7 @@ static bool take_quantity(const char **cursor, const struct unit *units, double 
 
     for (; units->spellings; units++)
         if (strstr(units->spellings, word)) {
-            *total += value * units->factor;
+            *total += times(value, units->factor);
             return true;
         }
     return false;
@@ -96,7 +108,11 @@ static uint64_t round_up(double value)
 
 bool parse_decimal(const char *text, double *ret_value)
 {
-    return take_decimal(&text, ret_value) && !*text;
+    struct decimal value;
+    bool is_number = take_decimal(&text, &value) && !*text;
+
+    *ret_value = times(value, 1);
+    return is_number;
 }
 
 int parse_flag(const char *text, bool *ret_flag, struct allot_error *err)
@@ -141,10 +157,10 @@ int parse_count_with_unit(const char *text, uint64_t *ret_count, struct allot_er
 static bool take_clock_time(const char *cursor, double *total)
 {
     for (int part = 0; part < 3; part++) {
-        double value;
+        struct decimal value;
         if (!take_decimal(&cursor, &value) || *cursor++ != (part < 2 ? ':' : '\0'))
             return false;
-        *total = *total * 60 + value * 1e6;
+        *total = *total * 60 + times(value, 1e6);
     }
     return true;
 }

@@ -34,6 +34,7 @@ static void durations(void **state)
     assert_reads(parse_duration, "90", 90 * USEC_PER_SEC);
     assert_reads(parse_duration, "500ms", 500 * USEC_PER_MSEC);
     assert_reads(parse_duration, "1.1s", 1100 * USEC_PER_MSEC);
+    assert_reads(parse_duration, "8.3s", 8300 * USEC_PER_MSEC);
     assert_reads(parse_duration, "1.5H", 5400 * USEC_PER_SEC);
     assert_reads(parse_duration, " 1 h 30 min ", 5400 * USEC_PER_SEC);
     assert_reads(parse_duration, "01:30:00", 5400 * USEC_PER_SEC);
@@ -57,6 +58,7 @@ static void memory(void **state)
 static void counts(void **state)
 {
     assert_reads(parse_count, " 010 ", 10);
+    assert_reads(parse_count_with_unit, "8.3M", 8300000);
     assert_all_refused(parse_count,
                        (const char *[]){"", "-1", "0.5", "0x10", "2 3", "99999999999999999999", NULL});
 }
