@@ -1,3 +1,4 @@
+subdir('fuzz')
 subdir('standins')
 subdir('tools')
 subdir('unit')

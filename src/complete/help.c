@@ -43,18 +43,23 @@ static void ask_for_help(const char *command, struct buffer *text)
         waitpid(pid, NULL, 0);
 }
 
-void help_list_commands(struct buffer *commands)
+void help_parse_commands(char *text, struct buffer *commands)
 {
-    auto_buffer struct buffer text = {0};
-
-    ask_for_help(NULL, &text);
-    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         if (strncmp(line, "  ", 2) != 0 || !islower(line[2]))
             continue;
         line += 2;
         strings_add(commands, strsep(&line, " "));
         strings_add(commands, line ? line + strspn(line, " ") : "");
     }
+}
+
+void help_list_commands(struct buffer *commands)
+{
+    auto_buffer struct buffer text = {0};
+
+    ask_for_help(NULL, &text);
+    help_parse_commands(text.data, commands);
 }
 
 static struct flag *find_flag(const struct help *help, const char *word, size_t length)
@@ -143,13 +148,11 @@ static void read_form(struct help *help, const char *line)
     buffer_append(&help->forms, &form, sizeof form);
 }
 
-void help_read(const char *command, struct help *help)
+void help_parse(const char *command, char *text, struct help *help)
 {
     auto_free char *call = must_format("allot %s", command);
-    auto_buffer struct buffer text = {0};
 
-    ask_for_help(command, &text);
-    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         size_t indent = strncmp(line, "Usage: ", 7) == 0 ? 7 : strspn(line, " ");
 
         line += indent;
@@ -159,4 +162,12 @@ void help_read(const char *command, struct help *help)
             read_flag_line(help, line);
     }
     read_flag_line(help, "-h, --help  Say what it takes");
+}
+
+void help_read(const char *command, struct help *help)
+{
+    auto_buffer struct buffer text = {0};
+
+    ask_for_help(command, &text);
+    help_parse(command, text.data, help);
 }

@@ -28,6 +28,9 @@ void help_done(struct help *help);
 /* Fills in pairs of a command's name and summary. */
 void help_list_commands(struct buffer *commands);
 void help_read(const char *command, struct help *help);
+/* The same two, from what `allot help` has printed, which they cut up. It may be NULL. */
+void help_parse_commands(char *text, struct buffer *commands);
+void help_parse(const char *command, char *text, struct help *help);
 
 /* By "--name" or "-n". */
 const struct flag *help_find_flag(const struct help *help, const char *word, size_t length);
