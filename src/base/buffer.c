@@ -19,8 +19,7 @@ void buffer_append(struct buffer *buffer, const void *data, size_t size)
         return;
     if (!buffer->data || buffer->size + size >= buffer->capacity) {
         buffer->capacity = MAX(buffer->size + size + 1, buffer->capacity * 2);
-        // NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): two objects' sizes cannot add up to
-        // SIZE_MAX
+        // NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): two objects' sizes cannot wrap
         buffer->data = must(realloc(buffer->data, buffer->capacity));
     }
     memcpy(buffer->data + buffer->size, data, size);

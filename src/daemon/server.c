@@ -68,8 +68,8 @@ static void connection_close(struct connection *connection)
     if (!connection->daemon->stopping)
         callers_on_hangup(connection->daemon, role, connection->job_id);
 
-    DL_DELETE(server->connections,
-              connection); // NOLINT(clang-analyzer-core.NullDereference): it is in the list
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the list
+    DL_DELETE(server->connections, connection);
     source_clear(&connection->source);
     stream_close(&connection->stream);
     count_buffered(connection);
