@@ -22,12 +22,22 @@ their isolation and limits, however it stops, and the next start takes them up.
 
 *--teardown*
 	Removes the instance's cgroups and filters, and turns off the login fence.
-	Stop its daemon first. It refuses while jobs run, unless *--force*, which
-	kills them. The store and logs are kept. A daemon that stops with no job
-	running removes its cgroups itself, and leaves the fence as it is.
+	Stop its daemon, and any socket unit, first. It refuses while jobs run,
+	unless *--force*, which kills them. The store and logs are kept. A daemon
+	that stops with no job running removes its cgroups itself, and leaves the
+	fence as it is.
 
 *--private*
 	Serves only the user who starts it, from that user's own paths.
+
+# UNDER SYSTEMD
+
+The packages enable *allotd.service* and *allotd.socket*. The daemon takes its
+socket from systemd, says when it is ready, feeds the watchdog, and logs to the
+journal: *journalctl -u allotd*. A restart disturbs no job, and commands wait for
+it. Any command starts a stopped service, so to keep the daemon stopped, stop
+*allotd.socket*. _install.md_, under _share/doc/allot_, covers upgrading and
+removing.
 
 # FILES
 
@@ -103,7 +113,8 @@ These are in _libexec/allot_.
 	and its devices pass on though other processes of it may remain.
 
 Under systemd, jobs live in a delegated scope of their own, _allot-\*.scope_, so
-restarting the daemon's service leaves them alone. Elsewhere they live beneath
+restarting the daemon's service leaves them alone; the scope itself refuses a
+manual stop. Elsewhere they live beneath
 the cgroup that the daemon started in. If that cgroup cannot hand down the
 memory or CPU controller, those limits are advisory and submissions say so.
 
