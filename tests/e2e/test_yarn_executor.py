@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 import stat
 from pathlib import Path
@@ -93,6 +94,31 @@ def test_a_container_that_never_starts_keeps_no_fpga(node):
     node.call("nobody", "alice", 3, failed.work_dir)
     later.module("fpga")
     assert later.run() == "acl0,acl1"
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda container: container.launch(check=255, run_as="bin"),
+        lambda container: container.launch(check=5, log_dirs="/"),
+        lambda container: container.node.call("bin", "alice", 3, container.work_dir, check=255),
+    ],
+    ids=["banned user", "wrong folder", "banned user's, never launched"],
+)
+def test_a_refused_container_keeps_no_fpga(node, end):
+    refused, later = node.container(), node.container()
+    refused.module("fpga", "--excluded_fpgas", 1)
+    end(refused)
+    later.module("fpga")
+    assert later.run() == "acl0,acl1"
+
+
+def test_a_refused_launch_leaves_a_running_container_its_fpga(node):
+    running, later = node.container(), node.container()
+    running.module("fpga", "--excluded_fpgas", 1)
+    running.hold().launch(check=255, run_as="bin")
+    later.module("fpga")
+    assert (later.run(), running.finish()) == ("acl1", "acl0")
 
 
 @pytest.mark.parametrize(
@@ -316,6 +342,29 @@ def test_a_launch_returns_only_when_no_process_is_left(node):
     container = node.container(f"cd {node.machine.dir}; {escapee('orphan')}")
     container.launch()
     assert not is_alive(node.machine.pid_of("orphan"))
+
+
+@pytest.mark.parametrize("is_daemon_down", [False, True])
+def test_one_that_is_killed_while_it_waits_leaves_the_queue(node, is_daemon_down):
+    machine, killed, later = node.machine, node.container(), node.container()
+    machine.allot("drain", "acl0")
+    killed.module("fpga", "--excluded_fpgas", 1)
+    call = machine.spawn(node.executor, *killed.launch_words(), user=NODE_MANAGER_UID)
+    job = eventually(lambda: node.containers().get(killed.name))
+    assert job["state"] == "waiting"
+    if is_daemon_down:
+        machine.kill()
+
+    # With no pid to signal, this is all that a NodeManager does.
+    shutil.rmtree(killed.private)
+    assert call.wait(60) == 143 and "killed before it could start" in call.stderr.read()
+    if is_daemon_down:
+        machine.start()
+    else:
+        machine.await_state(job["id"], "cancelled")
+    machine.allot("resume", "acl0")
+    later.module("fpga")
+    assert later.run() == "acl0,acl1" and not killed.output.exists()
 
 
 def test_one_that_the_node_manager_could_not_stop_is_killed(node):

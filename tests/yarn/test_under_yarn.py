@@ -236,6 +236,19 @@ def test_a_killed_application_frees_its_devices(host):
     assert host.opened_with(everything).count(",") == 7
 
 
+def test_a_container_that_is_killed_while_it_waits_leaves_the_queue(host):
+    host.machine.allot("drain", "gpu1")
+    try:
+        application = host.cluster.submit("true", {GPU: 2, host.name: 1})
+        (name,) = application.placed()
+        job = host.cluster.until(lambda: host.containers().get(name))
+        application.kill()
+        host.cluster.until(lambda: name not in host.containers())
+        assert host.machine.show(job["id"])["state"] == "cancelled"
+    finally:
+        host.machine.allot("resume", "gpu1")
+
+
 def restart_node_manager(host, how):
     host.manager.restart(how)
 

@@ -52,4 +52,5 @@ int files_list(struct agent *agent);
 
 /* run.c */
 int run_localizer(struct agent *agent);
+/* The call must have passed workspace_check. */
 int run_container(struct agent *agent);

@@ -75,8 +75,6 @@ static int remove_tree(const struct agent *agent, struct place *place)
 
 int files_delete(struct agent *agent)
 {
-    int status = 0;
-
     STRINGS_FOREACH(path, &agent->call.paths) {
         auto_place struct place place = {0};
 
@@ -87,9 +85,18 @@ int files_delete(struct agent *agent)
         auto_place struct place place = {0};
 
         find_place(agent, path, &place);
-        /* One that never came to its launch has left a note. */
+        /* One that never came to its launch has left a note, even if its user is refused. */
         if (is_container_id(basename(place.below)))
             notes_drop_unused(agent, basename(place.below));
+    }
+
+    int status = account_find_user(agent);
+    if (status != 0)
+        return status;
+    STRINGS_FOREACH(path, &agent->call.paths) {
+        auto_place struct place place = {0};
+
+        find_place(agent, path, &place);
         int r = remove_tree(agent, &place);
         if (r < 0)
             status = fail(agent->err, YARN_FAILED, r, "cannot delete all of %s", path);

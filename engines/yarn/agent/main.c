@@ -1,6 +1,7 @@
 /* allot-yarn-agent: see agent.h. */
 #include "agent/notes.h"
 #include "agent/paths.h"
+#include "agent/workspace.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
@@ -61,6 +62,17 @@ static int check_setup(struct agent *agent)
                   : 0;
 }
 
+static int launch(struct agent *agent)
+{
+    int status = account_find_user(agent) ?: workspace_check(agent) ?: leave_daemons_cgroup(agent);
+    if (status == 0)
+        return run_container(agent);
+
+    /* Or its cards would be left out of the next container's. */
+    notes_drop_unused(agent, agent->call.container);
+    return status;
+}
+
 static int serve(struct agent *agent)
 {
     switch (agent->call.kind) {
@@ -71,9 +83,9 @@ static int serve(struct agent *agent)
     case CALL_LOCALIZE:
         return account_find_user(agent) ?: leave_daemons_cgroup(agent) ?: run_localizer(agent);
     case CALL_LAUNCH:
-        return account_find_user(agent) ?: leave_daemons_cgroup(agent) ?: run_container(agent);
+        return launch(agent);
     case CALL_DELETE:
-        return account_find_user(agent) ?: files_delete(agent);
+        return files_delete(agent);
     case CALL_LIST:
         return account_find_user(agent) ?: files_list(agent);
     default:

@@ -15,6 +15,7 @@
 
 /* As long as YARN itself waits for a device that is being released. */
 #define WAIT_TIMEOUT_USEC (120 * USEC_PER_SEC)
+#define ABANDONMENT_CHECK_MSEC 200
 #define CONTAINER_UMASK 027
 
 struct run {
@@ -25,6 +26,7 @@ struct run {
     char *socket_name;
     ino_t socket_inode;
     int setup_error; /* that made us kill it */
+    bool is_abandoned;
 };
 
 static void run_done(struct run *run)
@@ -86,8 +88,14 @@ static void poll_also(struct foreground *foreground, struct pollfd sources[FOREG
 {
     struct run *run = (struct run *)foreground;
     struct pollfd all[] = {sources[0], sources[1], {run->watched_fd, POLLIN}};
+    bool is_waiting = run->agent->call.kind == CALL_LAUNCH && !foreground->has_started;
 
-    poll(all, ELEMENTS(all), timeout_msec);
+    if (is_waiting && workspace_is_abandoned(run->agent)) {
+        /* foreground_run then finds its lifeline at an end, and hangs up, which cancels the job. */
+        run->is_abandoned = true;
+        shutdown(foreground->lifeline_fd, SHUT_RD);
+    }
+    poll(all, ELEMENTS(all), is_waiting && timeout_msec < 0 ? ABANDONMENT_CHECK_MSEC : timeout_msec);
     memcpy(sources, all, FOREGROUND_SOURCES * sizeof *sources);
     if (all[FOREGROUND_SOURCES].revents && run->agent->call.kind == CALL_LAUNCH)
         forward_signal(run);
@@ -153,7 +161,8 @@ static int run_job(struct run *run, struct allot_request *request, const char *d
     run->foreground.client = client;
     run->foreground.extras = extras;
     if (foreground_run(&run->foreground, request, &job, agent->err) < 0)
-        return failure;
+        return run->is_abandoned ? refuse(agent->err, YARN_TERMINATED, "it was killed before it could start")
+                                 : failure;
 
     int status = run->setup_error ? fail(agent->err, YARN_NO_PID_FILE, run->setup_error,
                                          "cannot tell the NodeManager its pid in %s", agent->call.pid_file)
@@ -208,7 +217,7 @@ int run_container(struct agent *agent)
     auto_note struct note note = {.fd = -1};
     auto_free char *directory = NULL;
 
-    int status = workspace_check(agent) ?: notes_claim(agent, &note);
+    int status = notes_claim(agent, &note);
     if (status != 0)
         return status;
 

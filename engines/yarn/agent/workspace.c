@@ -184,6 +184,16 @@ int workspace_prepare_container(struct agent *agent, char **ret_directory)
     return status;
 }
 
+bool workspace_is_abandoned(const struct agent *agent)
+{
+    struct stat status;
+
+    act_as(&agent->manager);
+    bool is_gone = lstat(agent->call.script, &status) < 0 && errno == ENOENT;
+    act_as(NULL);
+    return is_gone;
+}
+
 int workspace_report(const struct agent *agent, const char *suffix, int number)
 {
     auto_free char *path = must_format("%s%s", agent->call.pid_file, suffix),

@@ -10,6 +10,10 @@ int workspace_check(struct agent *agent);
 int workspace_prepare_localizer(struct agent *agent, char **ret_directory);
 int workspace_prepare_container(struct agent *agent, char **ret_directory);
 
+/* Whether the NodeManager has cleared a launch's files away. That is the only sign that it has killed a
+ * container which has no pid yet. */
+bool workspace_is_abandoned(const struct agent *agent);
+
 /* Writes a number to the pid file's name plus `suffix`, in one step. Returns a bare errno. */
 int workspace_report(const struct agent *agent, const char *suffix, int number);
 

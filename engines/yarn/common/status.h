@@ -26,6 +26,7 @@ enum yarn_status {
     YARN_BAD_CONTAINER_ID = 43,
     YARN_NO_KEYSTORE = 45,
     YARN_NO_TRUSTSTORE = 46,
+    YARN_TERMINATED = 143,
     YARN_FAILED = 255,
 };
 
