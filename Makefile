@@ -76,8 +76,8 @@ test-browser: with-tests
 	@tests/browser/fetch-promtool
 	$(VENV)/bin/pytest -q tests/browser $(PYTEST_OPTIONS)
 
+# Java and Maven must be on the PATH: tests/yarn/pom.xml names versions that are newer than Debian's.
 test-yarn: with-tests
-	@scripts/install-packages yarn
 	$(VENV)/bin/pytest -q tests/yarn $(PYTEST_OPTIONS)
 
 test-guest: with-tests

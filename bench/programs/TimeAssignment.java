@@ -1,13 +1,9 @@
 // In this package for the state store's getDB and setDB.
 package org.apache.hadoop.yarn.server.nodemanager.recovery;
 
+import module java.base;
+
 import java.lang.reflect.Proxy;
-import java.util.ArrayList;
-import java.util.Map;
-import java.util.TreeSet;
-import java.util.concurrent.Callable;
-import java.util.concurrent.Executors;
-import java.util.concurrent.atomic.AtomicLong;
 import org.apache.hadoop.yarn.api.records.*;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.server.nodemanager.Context;
@@ -33,14 +29,14 @@ public class TimeAssignment {
 
     static <T> T answering(Class<T> kind, Map<String, Object> answers) {
         return kind.cast(Proxy.newProxyInstance(kind.getClassLoader(), new Class<?>[] {kind},
-                (self, method, arguments) -> answers.get(method.getName())));
+                (_, method, arguments) -> answers.get(method.getName())));
     }
 
     /** Hadoop writes with LevelDB's default options, which leave a write in the page cache. */
     static DB synced(DB database) {
         var options = new WriteOptions().sync(true);
         return (DB) Proxy.newProxyInstance(DB.class.getClassLoader(), new Class<?>[] {DB.class},
-                (self, method, arguments) -> method.getName().equals("write")
+                (_, method, arguments) -> method.getName().equals("write")
                         ? database.write((WriteBatch) arguments[0], options)
                         : method.invoke(database, arguments));
     }
@@ -61,7 +57,7 @@ public class TimeAssignment {
         return null;
     }
 
-    public static void main(String[] arguments) throws Exception {
+    static void main(String[] arguments) throws Exception {
         var settings = new YarnConfiguration();
         settings.set(YarnConfiguration.NM_RECOVERY_DIR, arguments[0]);
         settings.set(YarnConfiguration.RESOURCE_TYPES, RESOURCE);
@@ -77,17 +73,15 @@ public class TimeAssignment {
         manager.addDeviceSet(RESOURCE, devices);
 
         var threads = Executors.newFixedThreadPool(DEVICES);
-        for (var input = new java.util.Scanner(System.in); input.hasNext();) {
+        for (var input = new Scanner(System.in); input.hasNext();) {
             STORE.setDB(input.next().equals("synced") ? synced(database) : database);
             int callers = input.nextInt(), count = input.nextInt();
-            var work = new ArrayList<Callable<Void>>();
-            for (int i = 0; i < callers; i++)
-                work.add(() -> assignAndRelease(manager, count / callers));
+            List<Callable<Void>> work = Collections.nCopies(callers, () -> assignAndRelease(manager, count / callers));
 
             long start = System.nanoTime();
             for (var outcome : threads.invokeAll(work))
                 outcome.get();
-            System.out.println(System.nanoTime() - start);
+            IO.println(System.nanoTime() - start);
         }
         System.exit(0);
     }

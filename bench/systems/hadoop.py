@@ -16,15 +16,16 @@ from systems.system import GPUS, pss_mib
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests/yarn"))
 
-from cluster import VERSIONS, Cluster, fetch_jars  # type: ignore[import-not-found]
+from cluster import Cluster  # type: ignore[import-not-found]
 from cluster import Hadoop as Release
+from releases import VERSIONS, fetch_jars  # type: ignore[import-not-found]
 
 _GPU = "yarn.io/gpu"
 _POLL_MSEC = 10
 
 
 def _require_java() -> None:
-    require(shutil.which("javac") and shutil.which("mvn"), "no JDK or Maven: run bench/install-peers")
+    require(shutil.which("javac") and shutil.which("mvn"), "Hadoop needs Java 25 and Maven 3.10 on the PATH")
 
 
 class Yarn(Scratch):
@@ -66,7 +67,7 @@ class DeviceMappingManager(Scratch):
         classpath = ":".join([*fetch_jars(VERSIONS[0]), str(self.folder)])
         source = Path(__file__).parents[1] / "programs/TimeAssignment.java"
         subprocess.run(
-            ["javac", "-proc:none", "-nowarn", "-cp", classpath, "-d", self.folder, source], check=True
+            ["javac", "-nowarn", "-cp", classpath, "-d", self.folder, source], check=True
         )
 
         main = "org.apache.hadoop.yarn.server.nodemanager.recovery.TimeAssignment"

@@ -1,14 +1,7 @@
+import module java.base;
+
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
-import java.io.BufferedReader;
-import java.io.File;
-import java.io.InputStreamReader;
-import java.security.PrivilegedExceptionAction;
-import java.util.HashMap;
-import java.util.List;
-import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.ConcurrentSkipListMap;
 import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.yarn.api.records.*;
 import org.apache.hadoop.yarn.client.api.AMRMClient;
@@ -141,38 +134,37 @@ public class Client {
         }
     }
 
-    static Object answer(JsonNode order) throws Exception {
-        switch (order.get("do").asText()) {
-        case "nodes":
-            Map<Integer, Map<String, Long>> nodes = new HashMap<>();
-            for (NodeReport node : YARN.getNodeReports(NodeState.RUNNING)) {
-                Map<String, Long> amounts = new HashMap<>();
-                for (ResourceInformation resource : node.getCapability().getResources())
-                    amounts.put(resource.getName(), resource.getValue());
-                nodes.put(node.getNodeId().getPort(), amounts);
-            }
-            return nodes;
-        case "submit":
-            var master = new Master(order);
-            MASTERS.put(master.id.toString(), master);
-            master.start();
-            return master.id.toString();
-        case "status":
-            return MASTERS.get(order.get("application").asText()).status();
-        case "kill":
-            YARN.killApplication(MASTERS.get(order.get("application").asText()).id);
-            return true;
-        default:
-            throw new IllegalArgumentException("unknown order " + order);
-        }
+    static Map<Integer, Map<String, Long>> nodes() throws Exception {
+        Map<Integer, Map<String, Long>> nodes = new HashMap<>();
+        for (NodeReport node : YARN.getNodeReports(NodeState.RUNNING))
+            nodes.put(node.getNodeId().getPort(), Stream.of(node.getCapability().getResources())
+                    .collect(Collectors.toMap(ResourceInformation::getName, ResourceInformation::getValue)));
+        return nodes;
     }
 
-    public static void main(String[] arguments) throws Exception {
+    static Object answer(JsonNode order) throws Exception {
+        return switch (order.get("do").asText()) {
+            case "nodes" -> nodes();
+            case "submit" -> {
+                var master = new Master(order);
+                MASTERS.put(master.id.toString(), master);
+                master.start();
+                yield master.id.toString();
+            }
+            case "status" -> MASTERS.get(order.get("application").asText()).status();
+            case "kill" -> {
+                YARN.killApplication(MASTERS.get(order.get("application").asText()).id);
+                yield true;
+            }
+            default -> throw new IllegalArgumentException("unknown order " + order);
+        };
+    }
+
+    static void main() throws Exception {
         YARN.init(CONF);
         YARN.start();
-        var input = new BufferedReader(new InputStreamReader(System.in));
-        for (String line; (line = input.readLine()) != null;)
-            System.out.println(JSON.writeValueAsString(answer(JSON.readTree(line))));
+        for (String line; (line = IO.readln()) != null;)
+            IO.println(JSON.writeValueAsString(answer(JSON.readTree(line))));
         System.exit(0);
     }
 }

@@ -1,10 +1,6 @@
+import module java.base;
+
 import com.fasterxml.jackson.databind.ObjectMapper;
-import java.io.BufferedReader;
-import java.io.InputStreamReader;
-import java.util.ArrayList;
-import java.util.HashMap;
-import java.util.List;
-import java.util.Map;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
 import org.apache.hadoop.security.UserGroupInformation;
@@ -39,25 +35,23 @@ public class Oracle {
 
     private final List<UserGroupInformation> people = new ArrayList<>();
 
-    public static void main(String[] args) throws Exception {
+    void main(String[] args) throws Exception {
         // Hadoop's threads would keep the JVM alive, and the test waiting.
-        Thread.currentThread().setUncaughtExceptionHandler((thread, error) -> {
+        Thread.currentThread().setUncaughtExceptionHandler((_, error) -> {
             error.printStackTrace();
             System.exit(1);
         });
         LogManager.getLoggerRepository().setThreshold(Level.OFF);
         DefaultMetricsSystem.setMiniClusterMode(true);
 
-        Oracle oracle = new Oracle();
         for (String person : args) {
             String[] names = person.split(":");
-            oracle.people.add(UserGroupInformation.createUserForTesting(names[0], names));
+            people.add(UserGroupInformation.createUserForTesting(names[0], names));
         }
 
         ObjectMapper json = new ObjectMapper();
-        BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
-        for (String line; (line = input.readLine()) != null; ) {
-            System.out.println(json.writeValueAsString(oracle.answer(json.readValue(line, String[].class))));
+        for (String line; (line = IO.readln()) != null; ) {
+            IO.println(json.writeValueAsString(answer(json.readValue(line, String[].class))));
         }
         System.exit(0);
     }

@@ -10,11 +10,11 @@ import subprocess
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-from harness import REPO, SYSTEM_PATH, cgroup_of, eventually
+from harness import SYSTEM_PATH, cgroup_of, eventually
+from releases import fetch_jars
 from yarn_node import NODE_MANAGER_UID
 
 HERE = Path(__file__).parent
-VERSIONS = ["3.5.0", "3.4.2"]
 JAVA_HOME = Path(shutil.which("java") or "/usr/bin/java").resolve().parents[1]
 LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 180
@@ -23,7 +23,11 @@ SERVER = "org.apache.hadoop.yarn.server"
 SCHEDULER = "yarn.scheduler.capacity"
 EXECUTOR = "yarn.nodemanager.linux-container-executor"
 LIGHT_JVM = ["-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
-JVM_NEEDS = ["-Djava.net.preferIPv4Stack=true", "--add-opens=java.base/java.lang=ALL-UNNAMED"]
+JVM_NEEDS = [
+    "-Djava.net.preferIPv4Stack=true",
+    "--add-opens=java.base/java.lang=ALL-UNNAMED",
+    "--enable-native-access=ALL-UNNAMED",
+]
 
 LOG_SETTINGS = """\
 log4j.rootLogger=INFO,stderr
@@ -59,16 +63,6 @@ COMMON_SETTINGS = {
 }
 
 
-def fetch_jars(version):
-    listing, pom = REPO / f"build/yarn-cluster-{version}.classpath", HERE / "cluster-pom.xml"
-    is_fresh = listing.exists() and listing.stat().st_mtime > pom.stat().st_mtime
-    if not is_fresh or not all(Path(jar).exists() for jar in listing.read_text().split(":")):
-        goal = ["dependency:build-classpath", f"-Dmdep.outputFile={listing}", "-Dmdep.regenerateFile"]
-        maven = ["mvn", "--batch-mode", "--quiet", "--file", pom, f"-Dhadoop.version={version}"]
-        subprocess.run([*maven, *goal], check=True)
-    return listing.read_text().split(":")
-
-
 class Hadoop:
     """One release's jars and the client, in a folder that every user can reach, as Maven's is not."""
 
@@ -79,7 +73,7 @@ class Hadoop:
         self.classpath.append(str(folder / "client"))
 
     def compile(self, folder, *sources):
-        options = ["-J-XX:TieredStopAtLevel=1", "-proc:none", "-nowarn", "-cp", ":".join(self.classpath)]
+        options = ["-J-XX:TieredStopAtLevel=1", "-nowarn", "-cp", ":".join(self.classpath)]
         subprocess.run(["javac", *options, "-d", folder, *sources], check=True)
 
 

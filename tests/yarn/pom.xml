@@ -1,14 +1,10 @@
-<!-- Only names the jars that Oracle.java runs on. -->
+<!-- Only names the jars that the tests run on; releases.py sets hadoop.version. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>io.allot</groupId>
-  <artifactId>yarn-oracle</artifactId>
+  <artifactId>yarn-tests</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
-
-  <properties>
-    <hadoop.version>3.5.0</hadoop.version>
-  </properties>
 
   <!-- In this order, or Maven picks Jackson jars that do not work together. -->
   <dependencies>
@@ -22,13 +18,54 @@
       <artifactId>hadoop-common</artifactId>
       <version>${hadoop.version}</version>
     </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-yarn-server-nodemanager</artifactId>
+      <version>${hadoop.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-yarn-client</artifactId>
+      <version>${hadoop.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-yarn-server-timelineservice</artifactId>
+      <version>${hadoop.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-yarn-applications-distributedshell</artifactId>
+      <!-- Maven could not find 3.4.3's, so the one test that needs it runs on this release only. -->
+      <version>3.5.0</version>
+      <exclusions>
+        <exclusion>
+          <groupId>*</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
   </dependencies>
 
   <build>
     <plugins>
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
-        <version>3.8.1</version>
+        <version>3.11.0</version>
+      </plugin>
+      <plugin>
+        <artifactId>maven-enforcer-plugin</artifactId>
+        <version>3.8.0</version>
+        <configuration>
+          <rules>
+            <requireJavaVersion>
+              <version>25</version>
+            </requireJavaVersion>
+            <requireMavenVersion>
+              <version>3.10</version>
+            </requireMavenVersion>
+          </rules>
+        </configuration>
       </plugin>
     </plugins>
   </build>

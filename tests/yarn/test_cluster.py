@@ -4,9 +4,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from cluster import NODE_MANAGER_UID, VERSIONS, Cluster, Hadoop
+from cluster import NODE_MANAGER_UID, Cluster, Hadoop
 from conftest import open_folder
 from harness import is_alive, note_pid, until_exists
+from releases import VERSIONS
 
 pytestmark = pytest.mark.root
 GPU = "yarn.io/gpu"
