@@ -1,4 +1,4 @@
-"""First inputs for the targets: the literals in the tests, and the real files in ../shared/data."""
+"""First inputs for the targets: the literals in the tests and in samples/, and files in ../shared/data."""
 
 import ast
 import contextlib
@@ -12,13 +12,14 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 SHARED_DATA = ROOT.parent / "shared/data"
 MAX_BYTES = 8192
+NOT_A_WORD = re.compile(rb"%[-.\ddlsz]|\.h$|\S{64}")
 OPERATORS = {ast.Add: operator.add, ast.Mult: operator.mul, ast.BitOr: operator.or_}
 C_STRING = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
 
 
 @dataclass
 class Seeds:
-    """Each of the first three is a list of patterns, with spaces between them."""
+    """Each is a list of patterns, with spaces between them."""
 
     tests: str
     sources: str  # whose strings make the dictionary
@@ -27,20 +28,20 @@ class Seeds:
 
 TARGETS = {
     "config": Seeds("e2e/test_*config.py e2e/test_{pools,idle,outsiders,retention}.py", "src/config/*.c"),
-    "containers": Seeds("fuzz/samples/containers.py", "src/plugin-host/cdi.c"),
+    "containers": Seeds("e2e/vendor_cdi.py", "src/plugin-host/cdi.c"),
     "import": Seeds("e2e/test_import_yarn.py", "src/import/*.c", "yarn-config/*"),
     "protocol": Seeds(
-        "e2e/test_{protocol,pools,filters}.py fuzz/samples/protocol.py",
+        "e2e/test_{protocol,pools,filters}.py",
         "src/daemon/{submission,job_filter,delegation}.c src/plugins/reports.c src/client/convert.c",
     ),
-    "sysfs": Seeds("fuzz/targets/sysfs.c fuzz/samples/sysfs.py", "plugins/{amd,intel}/*.c"),
+    "sysfs": Seeds("fuzz/targets/sysfs.c", "plugins/{amd,intel}/*.c"),
     "tables": Seeds("e2e/test_{simulate,arrays}.py", "src/simulate/{cells,columns}.c", "traces/*"),
     "values": Seeds(
-        "unit/{quantities,bytes}.c e2e/test_{holds,arrays,attributes}.py fuzz/samples/values.py",
+        "unit/{quantities,bytes}.c e2e/test_{holds,arrays,attributes}.py",
         "src/base/units.c src/cli/when.c src/model/{condition,resource}.c",
     ),
     "vendors": Seeds(
-        "e2e/test_{aocl,nec,script_plugin,topology}.py e2e/matrices.py fuzz/samples/vendors.py",
+        "e2e/test_{aocl,nec,script_plugin,topology}.py e2e/matrices.py",
         "plugins/{script,static,nec}/*.c plugins/aocl/{diagnose,plugin}.c plugins/nvidia/settings.c",
         "fpga/aocl* topology/*",
     ),
@@ -96,7 +97,8 @@ def write_seeds(target: str, folder: Path) -> None:
     """Every seed is tried on every parser of the target. libFuzzer keeps those that get somewhere."""
     seeds = TARGETS[target]
     letters = re.findall(rb"\{'(.)', read_", (ROOT / f"tests/fuzz/targets/{target}.c").read_bytes())
-    texts = {text for path in matching(ROOT / "tests", seeds.tests) for text in literals(path)}
+    paths = matching(ROOT / "tests", f"{seeds.tests} fuzz/samples/{target}.py")
+    texts = {text for path in paths for text in literals(path)}
     texts |= {path.read_bytes()[:MAX_BYTES] for path in matching(SHARED_DATA, seeds.shared)}
     for number, seed in enumerate(letter + text for letter in letters for text in sorted(texts)):
         (folder / str(number)).write_bytes(seed)
@@ -104,5 +106,6 @@ def write_seeds(target: str, folder: Path) -> None:
 
 def write_dictionary(target: str, path: Path) -> None:
     texts = {text for source in matching(ROOT, TARGETS[target].sources) for text in literals(source)}
-    words = sorted(text for text in texts if 1 < len(text) <= 64 and b"%" not in text and text[-2:] != b".h")
+    # Some strings are lists of spellings.
+    words = sorted({word for text in texts if not NOT_A_WORD.search(text) for word in text.split()})
     path.write_text("".join('"' + "".join(f"\\x{byte:02x}" for byte in word) + '"\n' for word in words))
