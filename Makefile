@@ -10,7 +10,7 @@ export ALLOT_BUILD := $(abspath $(BUILD))
 LOG = build/$(notdir $(BUILD)).log
 QUIETLY = >$(LOG) 2>&1 && { grep -A6 'warning:' $(LOG) || true; } || { cat $(LOG); exit 1; }
 
-.PHONY: all deps install deb rpm demo with-tests test test-sanitizers test-hardware test-trace test-browser test-yarn test-guest bench lint clean
+.PHONY: all deps install deb rpm demo with-tests test test-sanitizers test-hardware test-trace test-browser test-yarn test-guest fuzz bench lint clean
 
 # Leaves a complete installed tree in $(BUILD)/stage, which is what the demo, tests and benchmark run.
 all:
@@ -87,6 +87,17 @@ test-guest: with-tests
 test-hardware: deps
 	@$(MAKE) all
 	@python3 tests/hardware/check_nvidia.py
+
+FUZZ_SECONDS ?= 600
+FUZZED_PLUGINS := accel amd aocl dfl intel nec script static xrt
+
+fuzz: LOG = build/fuzz.log
+fuzz: $(VENV)/ready
+	@scripts/install-packages build test fuzz
+	@(test -f build/fuzz/build.ninja || CC=clang-22 meson setup build/fuzz -Dtests=true -Dbuildtype=debugoptimized \
+		-Db_sanitize=address,undefined -Db_lundef=false -Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize-recover=all') $(QUIETLY)
+	@ninja -C build/fuzz fuzzers $(foreach name,$(FUZZED_PLUGINS),plugins/$(name)/$(name).so) $(QUIETLY)
+	$(VENV)/bin/python tests/fuzz/run.py --seconds $(FUZZ_SECONDS) $(FUZZ_OPTIONS)
 
 bench: deps
 	@bench/install-peers
