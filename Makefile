@@ -10,7 +10,7 @@ export ALLOT_BUILD := $(abspath $(BUILD))
 LOG = build/$(notdir $(BUILD)).log
 QUIETLY = >$(LOG) 2>&1 && { grep -A6 'warning:' $(LOG) || true; } || { cat $(LOG); exit 1; }
 
-.PHONY: all deps install deb rpm demo with-tests test test-sanitizers test-hardware test-trace test-browser test-yarn test-guest fuzz bench lint clean
+.PHONY: all deps install deb rpm demo with-tests test test-sanitizers test-hardware test-trace test-storm test-storm-long test-browser test-yarn test-guest fuzz bench lint clean
 
 # Leaves a complete installed tree in $(BUILD)/stage, which is what the demo, tests and benchmark run.
 all:
@@ -69,6 +69,12 @@ test-sanitizers:
 
 test-trace: with-tests
 	$(VENV)/bin/pytest -q tests/trace
+
+test-storm: with-tests
+	$(VENV)/bin/pytest -q tests/storm $(PYTEST_OPTIONS)
+
+test-storm-long: with-tests
+	STORM_JOBS=$(or $(STORM_JOBS),100000) STORM_KILLS=$(or $(STORM_KILLS),1000) $(VENV)/bin/pytest -q tests/storm/test_storm.py
 
 test-browser: with-tests
 	@scripts/install-packages browser

@@ -4,7 +4,7 @@
  *
  *   any call    await PATH | pause MSEC | fail WORD | crash
  *   open        resource NAME | guard MAJOR
- *   discover    device ID [NODE]
+ *   discover    device ID [NODE] | failed ID [NODE]
  *   allocated   env NAME [VALUE] | node PATH       (the call for jobs with no device reads "idle")
  *   container   the same | mount PATH PATH | volume NAME PATH | runtime NAME | cdi NAME | warn WORD
  *   choose      pick INDEX
@@ -76,10 +76,12 @@ static int obey(struct call *call, const char *verb, const char *first, const ch
         call->registry->set_resource(call->registry, first);
     } else if (strcmp(verb, "guard") == 0 && call->registry) {
         call->registry->guard(call->registry, 'c', number, 0, UINT32_MAX);
-    } else if (strcmp(verb, "device") == 0 && call->sink) {
-        call->sink->add(call->sink,
-                        &(struct allot_device){sizeof(struct allot_device), first,
-                                               .nodes = &(struct allot_node){second}, .n_nodes = !!second});
+    } else if ((strcmp(verb, "device") == 0 || strcmp(verb, "failed") == 0) && call->sink) {
+        call->sink->add(
+            call->sink,
+            &(struct allot_device){sizeof(struct allot_device), first, .nodes = &(struct allot_node){second},
+                                   .n_nodes = !!second,
+                                   .failure = strcmp(verb, "failed") == 0 ? "it was told to fail" : NULL});
     } else if (strcmp(verb, "env") == 0 && call->spec) {
         call->spec->set_env(call->spec, first, second);
     } else if (strcmp(verb, "node") == 0 && call->spec) {
