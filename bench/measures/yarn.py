@@ -86,7 +86,7 @@ def executor(plan: Plan, figures: Figures, cleanup: ExitStack) -> None:
     # The NodeManager's user may be unable to reach the build.
     prefix = shutil.copytree(BUILD / "stage", scratch.folder / "stage", symlinks=True)
     timer = ["setpriv", f"--reuid={NODE_MANAGER_UID}", f"--regid={NODE_MANAGER_UID}", "--clear-groups"]
-    timer.append(shutil.copy(program("time-commands"), prefix))
+    timer.append(shutil.copy(program("time-commands"), str(prefix)))
 
     machine = Machine(prefix, scratch.folder)
     cleanup.callback(machine.close)
