@@ -1,6 +1,7 @@
 """The jobs' own record of when they ran, which relies on nothing that the system under test reports."""
 
 import os
+import tempfile
 from pathlib import Path
 
 from rig import Command, eventually, require
@@ -10,7 +11,8 @@ from timing import Span, parse_spans, program
 class Stamps:
     def __init__(self) -> None:
         # In memory, so that the jobs add nothing to what a system's next sync must write.
-        self._fd = os.memfd_create("stamps")
+        self._fd, name = tempfile.mkstemp(dir="/dev/shm")
+        os.unlink(name)
         self._path = Path(f"/proc/{os.getpid()}/fd/{self._fd}")
 
     def close(self) -> None:
