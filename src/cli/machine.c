@@ -39,7 +39,9 @@ static void add_details(struct table *table, const json_t *device)
     auto_buffer struct buffer details = {0};
 
     add_detail(&details, "", json_object_get(device, "reason"));
-    if (details.size == 0) {
+    bool has_reason = details.size > 0;
+    add_detail(&details, "", json_object_get(device, "container"));
+    if (!has_reason) {
         add_detail(&details, "", json_object_get(attributes, "model"));
         add_detail(&details, "", json_object_get(attributes, "partition"));
         add_detail(&details, "holds ", json_object_get(bitstream, "name"));

@@ -178,6 +178,19 @@ static int weight_of(const struct verdict *verdict)
     return *json_text_at(verdict->reply, "image") || *json_text_at(verdict->reply, "attribute") ? 3 : 1;
 }
 
+/* A pool's cards count as a resource apart. */
+static size_t resource_of_cards(const struct machine *machine, const struct job *job,
+                                const struct plugin *plugin)
+{
+    STRINGS_FOREACH(id, &job->request.pins) {
+        const struct device *device = machine_device(machine, id);
+
+        if (job->pool && device && inventory_belongs_to(device, plugin))
+            return device->resource;
+    }
+    return (size_t)machine_find_resource(machine, plugin->resource);
+}
+
 static int conclude(const struct intake *intake, struct job *job, struct allot_error *err)
 {
     const struct machine *machine = &intake->daemon->machine;
@@ -193,7 +206,7 @@ static int conclude(const struct intake *intake, struct job *job, struct allot_e
         return error_say(err, EINVAL, "bitstream %s is refused by plugin %s: %s",
                          bitstream_name(&intake->bitstream), best->plugin->entry->key, best->problem);
 
-    size_t resource = (size_t)machine_find_resource(machine, best->plugin->resource);
+    size_t resource = resource_of_cards(machine, job, best->plugin);
     VECTOR_FOREACH(const struct verdict, verdict, &intake->verdicts)
         if (json_equal(verdict->reply, best->reply) &&
             strcmp(verdict->plugin->resource, best->plugin->resource) == 0)
@@ -248,7 +261,7 @@ int intake_resolve(struct connection *connection, const char *path, const struct
                          wants_fpga ? "no plugin here can program its cards"
                                     : "asks for no card; add -r fpga=1");
 
-    r = admission_check_programmer(daemon->scheduler, &connection->peer.identity, job, err);
+    r = job->pool ? 0 : admission_check_programmer(daemon->scheduler, &connection->peer.identity, job, err);
     if (r < 0)
         return r;
     return begin(connection,

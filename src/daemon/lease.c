@@ -111,8 +111,8 @@ static void terminate(struct live_job *live, uint64_t grace_usec)
 
 void lease_stop(struct live_job *live)
 {
-    /* Its caller has not been told that it holds anything. */
-    if (live->phase == PHASE_STARTING)
+    /* Its caller has not been told that it holds anything, or there is no process to wait for. */
+    if (live->phase == PHASE_STARTING || job_is_claim(&live->job))
         lease_end(live, NULL);
     else
         terminate(live, usec_between(date_usec(), job_stop_by_usec(&live->job, date_usec())));
@@ -141,6 +141,9 @@ void lease_apply_time_limit(struct live_job *live)
 
 void lease_readopt(struct live_job *live)
 {
+    if (job_is_claim(&live->job))
+        return;
+
     const char *witness = live->job.witness ?: "";
     pid_t pid = (pid_t)strtol(witness, NULL, 10);
     auto_close int pidfd = process_open(pid);

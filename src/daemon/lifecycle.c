@@ -78,7 +78,7 @@ void lifecycle_enqueue(struct live_job *live)
 
     scheduler_remove(daemon->scheduler, &live->ticket, date_usec());
     live->phase = PHASE_QUEUED;
-    live->ticket.absent = job_kind_has_client(live->job.kind) && !live->callers;
+    live->ticket.absent = job_kind_has_client(live->job.kind) && !job_is_claim(&live->job) && !live->callers;
     if (!pools_enqueue(live))
         show_to_scheduler(live);
     bookings_note(live);

@@ -17,12 +17,16 @@ method_handler method_list_devices, method_drain, method_resume, method_get_mach
 method_handler method_exec, method_attach;
 method_handler method_list_runs, method_get_report, method_watch;
 method_handler method_get_yarn, method_start_yarn_agent;
+method_handler method_get_pool, method_claim, method_list_claims;
 method_handler method_get_runtime_spec;
 
 struct submission;
 
 /* Admits it, and has the caller answered. May take its job and command. */
 int methods_create_job(struct connection *connection, struct submission *submission, struct allot_error *err);
+
+/* Of struct device *: by plugin, since the table's own order shifts as each reports again. */
+void methods_list_in_order(const struct daemon *daemon, struct buffer *devices);
 
 /* Whether the descriptor that came with the call is one. */
 bool methods_has_lifeline(const struct connection *connection);

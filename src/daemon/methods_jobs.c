@@ -6,6 +6,7 @@
 #include "daemon/lease.h"
 #include "daemon/lifecycle.h"
 #include "daemon/methods.h"
+#include "daemon/pools.h"
 #include "daemon/queues.h"
 #include "daemon/views.h"
 #include "isolate/cgroup.h"
@@ -77,6 +78,8 @@ int method_cancel(struct connection *connection, json_t *parameters, struct allo
 
     struct live_job *live = jobs_find(connection->daemon, id);
     auto_free char *reason = methods_cancel_reason(connection, &job);
+    if (live && (r = pools_check_cancel(live, err)) < 0)
+        return r;
     if (live)
         lifecycle_cancel(live, grace_usec, reason);
     callers_reply_when_saved(connection, json_object(), id);

@@ -4,6 +4,7 @@
 #include "daemon/job_filter.h"
 #include "daemon/lifecycle.h"
 #include "daemon/methods.h"
+#include "daemon/pools.h"
 #include "daemon/views.h"
 #include "model/tasks.h"
 #include "sched/admission.h"
@@ -181,7 +182,8 @@ int method_cancel_all(struct connection *connection, json_t *parameters, struct 
     DAEMON_FOREACH_JOB(live, daemon) {
         if (job_state_is_final(live->job.state) || !job_filter_matches(&filter, &live->job))
             continue;
-        if (!admission_may_manage(&daemon->config->policy, &connection->peer.identity, &live->job)) {
+        if (!admission_may_manage(&daemon->config->policy, &connection->peer.identity, &live->job) ||
+            pools_check_cancel(live, err) < 0) {
             n_refused++;
             continue;
         }

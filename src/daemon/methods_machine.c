@@ -20,8 +20,7 @@ static const char *isolation_name(const struct daemon *daemon)
     return daemon->enforced ? "enforced" : "advisory";
 }
 
-/* Of struct device *: by plugin, since the table's own order shifts as each reports again. */
-static void list_in_order(const struct daemon *daemon, struct buffer *devices)
+void methods_list_in_order(const struct daemon *daemon, struct buffer *devices)
 {
     for (size_t i = 0; i <= daemon->n_plugins; i++)
         MACHINE_FOREACH_DEVICE(device, &daemon->machine)
@@ -48,7 +47,7 @@ int method_list_devices(struct connection *connection, json_t *parameters, struc
 
     auto_buffer struct buffer listed = {0};
     json_t *devices = json_array();
-    list_in_order(daemon, &listed);
+    methods_list_in_order(daemon, &listed);
     VECTOR_FOREACH(const struct device *, device, &listed)
         json_array_append_new(devices, view_device(daemon, *device));
     connection_reply(connection,
@@ -65,7 +64,7 @@ int method_get_topology(struct connection *connection, json_t *parameters, struc
 
     auto_buffer struct buffer listed = {0};
     json_t *devices = json_array();
-    list_in_order(daemon, &listed);
+    methods_list_in_order(daemon, &listed);
     VECTOR_FOREACH(const struct device *, device, &listed) {
         json_t *view = view_device(daemon, *device), *links = json_object();
         int numa_node = numa_node_of(daemon, *device);

@@ -97,7 +97,7 @@ static void attach_caller(struct connection *connection, enum job_kind kind, uin
         close_fd(&live->lifeline_fd);
         live->lifeline_fd = take_fd(&connection->stream.received_fd);
     }
-    callers_follow(connection, roles[kind], id);
+    callers_follow(connection, live && job_is_claim(&live->job) ? ROLE_SUBMIT : roles[kind], id);
     if (live && live->phase == PHASE_QUEUED)
         lifecycle_enqueue(live);
 }
@@ -189,11 +189,13 @@ static int admit_request(struct connection *connection, struct submission *submi
         r = job->pool ? pools_admit(daemon, job, err) : admission_check_job(daemon->scheduler, job, err);
     if (r == 0 && job->request.bitstream.size > 0)
         r = admission_check_programmer(daemon->scheduler, &connection->peer.identity, job, err);
-    else if (r == 0 && !job->pool && !submission->delegation.user && !submission->is_repeat)
+    else if (r == 0 && (!job->pool || submission->is_claim) && !submission->delegation.user &&
+             !submission->is_repeat)
         r = intake_resolve(connection, submission->bitstream, &submission->command, job, err);
     /* Its bitstream may fit only some of the cards. */
     if (r == 0 && job->request.bitstream.size > 0 &&
-        (r = admission_check_job(daemon->scheduler, job, err)) < 0)
+        (r = job->pool ? pools_check_fit(daemon, job, err)
+                       : admission_check_job(daemon->scheduler, job, err)) < 0)
         error_prefix(err, "bitstream %s is incompatible", bitstream_name(&job->request.bitstream));
 
     if (r == -ERANGE && inventory_is_discovering(daemon))
@@ -226,7 +228,7 @@ int methods_create_job(struct connection *connection, struct submission *submiss
         r = dependencies_admit(daemon, job, err);
     if (r == 0)
         r = check_disk(daemon, &submission->command, err);
-    if (r == 0)
+    if (r == 0 && !submission->is_claim)
         r = job->kind == JOB_LEASE
                 ? lease_identify(&connection->peer, job, err)
                 : peer_credentials(&connection->peer, &submission->command.credentials, err);
@@ -243,7 +245,7 @@ int methods_create_job(struct connection *connection, struct submission *submiss
     live->command = must_calloc(1, sizeof *live->command);
     *live->command = submission->command;
     submission->command = (struct job_command){0};
-    if (live->job.kind == JOB_LEASE)
+    if (live->job.kind == JOB_LEASE && !submission->is_claim)
         lease_watch(live, r);
     jobs_touch(live);
     attach_caller(connection, live->job.kind, live->job.id);

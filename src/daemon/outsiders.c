@@ -257,6 +257,8 @@ void outsiders_judge(struct device_watch *watch, struct device *device, const js
 {
     struct daemon *daemon = watch->daemon;
     auto_buffer struct buffer outsiders = {0}, openers = {0}, uses = {0};
+    /* Its container is not allot's to recognise. */
+    bool is_claimed = device->holder && job_is_claim(&jobs_find(daemon, device->holder)->job);
 
     for (size_t i = 0; i < json_array_size(processes); i++) {
         const json_t *view = json_array_get(processes, i);
@@ -265,7 +267,8 @@ void outsiders_judge(struct device_watch *watch, struct device *device, const js
 
         buffer_append(&uses, &(struct memory_use){owner_of(daemon, device, view), process.memory_mib},
                       sizeof(struct memory_use));
-        if (says(view, "is_allots") || outsiders_ignore(&daemon->config->outsiders, process.name) ||
+        if (is_claimed || says(view, "is_allots") ||
+            outsiders_ignore(&daemon->config->outsiders, process.name) ||
             has_lease(watch, view, by_report && !by_opening ? watch->evidence_usec : looked_usec))
             continue;
         if (by_opening || by_report)

@@ -5,6 +5,7 @@
 #include "daemon/arrays.h"
 #include "daemon/jobs.h"
 #include "daemon/lifecycle.h"
+#include "model/condition.h"
 
 #include <inttypes.h>
 
@@ -103,6 +104,31 @@ int pools_admit(const struct daemon *daemon, struct job *job, struct allot_error
             return error_say(err, EINVAL,
                              "a pool's job names its devices, and counts only vcores and memory");
     text_assign(&job->queue, "");
+    return 0;
+}
+
+int pools_check_fit(const struct daemon *daemon, const struct job *job, struct allot_error *err)
+{
+    STRINGS_FOREACH(id, &job->request.pins) {
+        const struct device *device = machine_device(&daemon->machine, id);
+        auto_buffer struct buffer conditions = {};
+        if (request_accepts(&daemon->machine, &job->request, device))
+            continue;
+
+        conditions_describe(&daemon->machine, &job->request, device->resource, &conditions);
+        return error_say(err, ERANGE, "%s is not a device%s", device->name, buffer_text(&conditions));
+    }
+    return 0;
+}
+
+int pools_check_cancel(const struct live_job *live, struct allot_error *err)
+{
+    const struct job *job = &live->job;
+
+    if (job_is_claim(job) && job->state == ALLOT_RUNNING &&
+        pools_find(&live->daemon->config->pools, job->pool))
+        return error_say(err, EPERM, "job %" PRIu64 " stands for %s, which only %s can stop", job->id,
+                         job->name, job->pool);
     return 0;
 }
 

@@ -23,6 +23,11 @@ void pools_explain_refusal(const struct daemon *daemon, const struct request *re
                            struct allot_error *err);
 /* For a new job whose pool is set, and whose request is complete. */
 int pools_admit(const struct daemon *daemon, struct job *job, struct allot_error *err);
+/* That the devices which it names meet its conditions. */
+int pools_check_fit(const struct daemon *daemon, const struct job *job, struct allot_error *err);
+/* Cancelling a claim would pass its devices on under a container that allot cannot stop. It is allowed once
+ * the config has no such pool, since then no engine may be left to release it. */
+int pools_check_cancel(const struct live_job *live, struct allot_error *err);
 
 /* For every job that begins to wait. Returns whether it is a pool's, and so not for the scheduler. */
 bool pools_enqueue(struct live_job *live);

@@ -147,6 +147,13 @@ static void clear_lists(struct buffer (*lists)[AFTER_ANY_END + 1])
         buffer_clear(&(*lists)[i]);
 }
 
+int submission_check_name(const struct job *job, struct allot_error *err)
+{
+    if (job->name && (!job->name[0] || strlen(job->name) > JOB_NAME_MAX_BYTES))
+        return error_say(err, EINVAL, "a job's name is from 1 to %d bytes long", JOB_NAME_MAX_BYTES);
+    return 0;
+}
+
 int submission_read(json_t *parameters, struct submission *submission, struct allot_error *err)
 {
     struct job *job = &submission->job;
@@ -203,12 +210,10 @@ int submission_read(json_t *parameters, struct submission *submission, struct al
         make_hold(submission);
     if (strlen(submission->command.token ?: "") > TOKEN_MAX_BYTES)
         return error_say(err, EINVAL, "the token is longer than %d bytes", TOKEN_MAX_BYTES);
-    if (job->name && (!job->name[0] || strlen(job->name) > JOB_NAME_MAX_BYTES))
-        return error_say(err, EINVAL, "a job's name is from 1 to %d bytes long", JOB_NAME_MAX_BYTES);
     if (submission->delegation.user && submission->bitstream)
         return error_say(err, EINVAL,
                          "a bitstream is read with the caller's rights, so it cannot go with 'user'");
     if (job->pool && (submission->queue || submission->bitstream || submission->conditions.size > 0))
         return error_say(err, EINVAL, "a pool's job takes no queue, bitstream or conditions");
-    return 0;
+    return submission_check_name(job, err);
 }

@@ -15,6 +15,7 @@ struct submission {
     uint64_t gpu_memory_mib;
     bool retry;
     bool is_repeat; /* its request is complete, taken from an earlier job */
+    bool is_claim;
     struct delegation delegation;
 };
 
@@ -24,4 +25,5 @@ struct submission {
 int submission_read(json_t *parameters, struct submission *submission, struct allot_error *err);
 int submission_read_command(json_t *json, enum job_kind kind, struct job_command *command,
                             struct allot_error *err);
+int submission_check_name(const struct job *job, struct allot_error *err);
 void submission_done(struct submission *submission);

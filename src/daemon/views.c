@@ -271,6 +271,7 @@ json_t *view_device(const struct daemon *daemon, const struct device *device)
     put(view, "health", json_string(health_names[device->health]));
     put(view, "reason", json_bytes(reason) ?: json_null());
     put_holders(view, daemon, device);
+    put(view, "container", holder && holder->job.pool ? json_bytes(holder->job.name) : NULL);
     put(view, "nodes", json_from_strings(&device->paths));
     put(view, "numbers", view_numbers(device));
     put(view, "attributes", attributes);

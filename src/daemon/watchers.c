@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/digest.h"
 #include "daemon/methods.h"
 #include "daemon/views.h"
 
@@ -16,18 +17,6 @@
 struct told {
     json_t *jobs, *devices;
 };
-
-static uint64_t digest(uint64_t so_far, const void *data, size_t size)
-{
-    for (const unsigned char *byte = data; size > 0; size--)
-        so_far = (so_far ^ *byte++) * UINT64_C(0x100000001b3);
-    return so_far;
-}
-
-static uint64_t digest_text(uint64_t so_far, const char *text)
-{
-    return digest(so_far, text ?: "", strlen(text ?: "") + 1);
-}
 
 static int digest_json(const char *text, size_t size, void *userdata)
 {

@@ -120,6 +120,12 @@ uint64_t request_share(const struct request *request, const struct machine *mach
 /* How many devices it needs besides those that it has pinned. */
 uint64_t request_unpinned(const struct request *request, const struct machine *machine, struct demand need);
 
+/* A lease with no process: it stands for a container that its pool's engine runs. */
+static inline bool job_is_claim(const struct job *job)
+{
+    return job->kind == JOB_LEASE && job->pool && !job->witness;
+}
+
 /* Whether its output goes on from an earlier run's. */
 static inline bool job_has_run_before(const struct job *job)
 {
