@@ -10,7 +10,7 @@ export ALLOT_BUILD := $(abspath $(BUILD))
 LOG = build/$(notdir $(BUILD)).log
 QUIETLY = >$(LOG) 2>&1 && { grep -A6 'warning:' $(LOG) || true; } || { cat $(LOG); exit 1; }
 
-.PHONY: all deps install deb rpm demo with-tests test test-sanitizers test-hardware test-trace test-storm test-storm-long test-browser test-yarn test-guest fuzz bench lint clean
+.PHONY: all deps install deb rpm demo with-tests test test-sanitizers test-hardware test-trace test-storm test-storm-long test-browser test-yarn test-guest test-kubernetes fuzz bench lint clean
 
 # Leaves a complete installed tree in $(BUILD)/stage, which is what the demo, tests and benchmark run.
 all:
@@ -89,6 +89,11 @@ test-yarn: with-tests
 test-guest: with-tests
 	@scripts/install-packages guest
 	@tests/guest/run $(PYTEST_OPTIONS)
+
+test-kubernetes: with-tests
+	@scripts/install-packages guest kubernetes
+	@tests/kubernetes/fetch
+	@tests/guest/run --tests tests/kubernetes --memory 3072 $(PYTEST_OPTIONS)
 
 test-hardware: deps
 	@$(MAKE) all

@@ -21,6 +21,9 @@ BuildRequires:  pkgconfig(hwloc)
 BuildRequires:  pkgconfig(jansson)
 BuildRequires:  pkgconfig(libcrypto)
 BuildRequires:  pkgconfig(libmicrohttpd)
+BuildRequires:  pkgconfig(libnghttp2)
+BuildRequires:  pkgconfig(libprotobuf-c)
+BuildRequires:  protobuf-c-compiler
 BuildRequires:  pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(ncursesw)
 BuildRequires:  pkgconfig(smartcols)
@@ -80,6 +83,7 @@ cd /usr/lib/systemd/system && systemctl --quiet --no-reload disable allotd.* all
 %dir /etc/allot
 %config(noreplace) /etc/allot/config.yaml
 /usr/bin/allot
+/usr/sbin/allot-kubernetes
 /usr/sbin/allotd
 /usr/libexec/allot
 /usr/%{_lib}/liballot.so*
