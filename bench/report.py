@@ -95,6 +95,11 @@ _TARGETS = (
         Row.CARD_SUBMIT_SMALL,
         1.05,
     ),
+    *(
+        Target(row.value, row, None, 1)
+        for row in (Row.KUBELET_PREFER, Row.KUBELET_ALLOCATE, Row.KUBELET_ALLOCATE_HOOKED)
+    ),
+    Target(Row.KUBELET_RSS.value, Row.KUBELET_RSS, None, 5),
 )
 
 
@@ -110,6 +115,7 @@ _HEADINGS = {
     Row.CARD_SUBMIT: "Bitstreams",
     Row.SUBMIT_TO_START: "Beside YARN",
     Row.CALL_CHECK: "Under YARN",
+    Row.KUBELET_EMPTY: "Under Kubernetes",
     Row.FLOOR_SPAWN: "The machine",
 }
 

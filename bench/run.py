@@ -24,6 +24,7 @@ from measures.floor import floor
 from measures.grants import grants
 from measures.history import history
 from measures.jobs import blocking, burst, handover
+from measures.kubernetes import kubernetes
 from measures.library import library
 from measures.page import page
 from measures.philly import philly
@@ -58,6 +59,7 @@ ROOT_MEASURES = (
     yarn,
     assigning,
     executor,
+    kubernetes,
 )
 LONE_MEASURES = {
     measure.__name__: measure for measure in (philly, choosing, placement, programmings, *ROOT_MEASURES)

@@ -66,9 +66,7 @@ class DeviceMappingManager(Scratch):
         super().__init__(cleanup)
         classpath = ":".join([*fetch_jars(VERSIONS[0]), str(self.folder)])
         source = Path(__file__).parents[1] / "programs/TimeAssignment.java"
-        subprocess.run(
-            ["javac", "-nowarn", "-cp", classpath, "-d", self.folder, source], check=True
-        )
+        subprocess.run(["javac", "-nowarn", "-cp", classpath, "-d", self.folder, source], check=True)
 
         main = "org.apache.hadoop.yarn.server.nodemanager.recovery.TimeAssignment"
         java = ["java", f"-Djava.io.tmpdir={self.folder}", "-cp", classpath, main, str(self.folder / "state")]

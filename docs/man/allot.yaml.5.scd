@@ -62,7 +62,8 @@ admins: [root, "@adm"]
 *pools*
 	Devices that another scheduler gives out, and local jobs never get. Each of
 	up to 8 pools has a list of ids or names, or *all* for every device that no
-	other pool names. Hadoop's pool is *yarn*.
+	other pool names. Hadoop's pool is *yarn*, and that of
+	*allot-kubernetes*(8) is *kubernetes*.
 
 *yarn*
 	Lets a NodeManager run containers through allot; see _yarn-node.md_. It needs
