@@ -10,7 +10,7 @@ export ALLOT_BUILD := $(abspath $(BUILD))
 LOG = build/$(notdir $(BUILD)).log
 QUIETLY = >$(LOG) 2>&1 && { grep -A6 'warning:' $(LOG) || true; } || { cat $(LOG); exit 1; }
 
-.PHONY: all deps install deb rpm demo with-tests test test-sanitizers test-hardware test-trace test-storm test-storm-long test-browser test-yarn test-guest test-kubernetes fuzz bench lint clean
+.PHONY: all deps install deb rpm demo with-tests test test-sanitizers test-hardware test-trace test-storm test-storm-long test-browser test-yarn test-slurm test-guest test-kubernetes fuzz bench lint clean
 
 # Leaves a complete installed tree in $(BUILD)/stage, which is what the demo, tests and benchmark run.
 all:
@@ -85,6 +85,10 @@ test-browser: with-tests
 # Java and Maven must be on the PATH: tests/yarn/pom.xml names versions that are newer than Debian's.
 test-yarn: with-tests
 	$(VENV)/bin/pytest -q tests/yarn $(PYTEST_OPTIONS)
+
+test-slurm: with-tests
+	@bench/install-peers
+	$(VENV)/bin/pytest -q tests/slurm $(PYTEST_OPTIONS)
 
 test-guest: with-tests
 	@scripts/install-packages guest

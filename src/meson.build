@@ -1,7 +1,7 @@
 internal_headers = [public_headers, include_directories('.')]
 
 jansson = dependency('jansson', version: '>= 2.13')
-hwloc = dependency('hwloc', version: '>= 2.1')
+hwloc = dependency('hwloc', version: '>= 2.4')
 smartcols = dependency('smartcols')
 sqlite = dependency('sqlite3')
 systemd = dependency('libsystemd', version: '>= 249')
@@ -97,9 +97,10 @@ executable('allot-full', 'cli/jobs.c', 'cli/logs.c', 'cli/machine.c', 'cli/main.
   link_with: cli, dependencies: [config, protocol, jansson, smartcols], install: true, install_dir: helper_dir)
 
 subdir('simulate')
+subdir('export')
 
 executable('allot-plan', 'cli/simulate.c', 'cli/simulate_report.c', 'cli/config.c', 'cli/plan.c', 'cli/table.c',
-  link_with: cli, dependencies: [simulate, config, import_yarn, policy, protocol, jansson, smartcols], install: true, install_dir: helper_dir)
+  link_with: cli, dependencies: [simulate, config, import_yarn, export_slurm, policy, protocol, jansson, smartcols], install: true, install_dir: helper_dir)
 
 subdir('plugin-check')
 subdir('top')

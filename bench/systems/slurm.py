@@ -6,7 +6,9 @@ import shlex
 import shutil
 import socket
 import subprocess
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from typing import NamedTuple
 
 from cgroups import Cgroup, has_hierarchy
 from rig import STANDIN_MAJOR, BenchError, Command, eventually, make_node, require
@@ -33,7 +35,7 @@ ProctrackType=proctrack/cgroup
 TaskPlugin=task/cgroup
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
-GresTypes=gpu
+GresTypes={gres_types}
 MaxJobCount=100000
 SlurmdParameters=config_overrides
 
@@ -41,7 +43,7 @@ SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
 Epilog=/bin/true
 
-NodeName=node NodeHostname={host} NodeAddr=127.0.0.1 CPUs=16 Gres=gpu:{gpus}
+NodeName=node NodeHostname={host} NodeAddr=127.0.0.1 {hardware}
 PartitionName=all Nodes=node Default=YES
 """
 
@@ -53,48 +55,61 @@ def _tool(name: str) -> str:
     return shutil.which(name) or name
 
 
+class Node(NamedTuple):
+    gres_conf: str
+    gres_types: str
+    hardware: str  # for its line in slurm.conf
+    environment: Mapping[str, str] = {}
+
+
 class Slurm(System):
     name = "slurm"
     needs = ("munged", "slurmctld", "slurmd", "srun", "ip")
     is_slow = True
 
-    def __init__(self, cleanup: ExitStack) -> None:
+    def __init__(self, cleanup: ExitStack, node: Node | None = None) -> None:
+        """With no `node`, it makes stand-in GPUs of its own."""
         super().__init__(cleanup)
         enter_private_network()
-        self._log = self.folder / "daemons.log"
+        self.log = self.folder / "daemons.log"
         self._controllers = _VERSION_1_CONTROLLERS if has_hierarchy("devices") else ()
-        nodes = [make_node(self.folder / f"gpu{i}", STANDIN_MAJOR, i) for i in range(GPUS)]
-        self._configure()
+        gpus = [] if node else [make_node(self.folder / f"gpu{i}", STANDIN_MAJOR, i) for i in range(GPUS)]
+        self._configure(
+            node
+            or Node(f"Name=gpu File={self.folder}/gpu[0-{GPUS - 1}]\n", "gpu", f"CPUs=16 Gres=gpu:{GPUS}")
+        )
         try:
             self._start_munge()
             self._controller = self._start_daemon([_tool("slurmctld"), "-D"])
             self._start_node()
             eventually(lambda: self.output_of([_tool("sinfo"), "-h", "-o", "%T"]).strip() == "idle")
-            self.check_confinement(nodes)
+            if gpus:
+                self.check_confinement(gpus)
         except (AssertionError, BenchError) as error:
-            raise BenchError(f"Slurm did not start: {error}\n{self._log.read_text()}") from error
+            raise BenchError(f"Slurm did not start: {error}\n{self.log.read_text()}") from error
 
-    def _configure(self) -> None:
+    def _configure(self, node: Node) -> None:
         plugin = (
             "CgroupPlugin=cgroup/v1" if self._controllers else "CgroupPlugin=cgroup/v2\nIgnoreSystemd=yes"
         )
         (self.folder / "cgroup.conf").write_text(f"{plugin}\nConstrainDevices=yes\n")
-        (self.folder / "gres.conf").write_text(f"Name=gpu File={self.folder}/gpu[0-{GPUS - 1}]\n")
+        (self.folder / "gres.conf").write_text(node.gres_conf)
         (self.folder / "slurm.conf").write_text(
             _SLURM_CONF.format(
                 host=socket.gethostname().partition(".")[0],
                 controller_port=next(_ports),
                 node_port=next(_ports),
                 folder=self.folder,
-                gpus=GPUS,
+                gres_types=node.gres_types,
+                hardware=node.hardware,
             )
         )
         for name in ("state", "spool"):
             (self.folder / name).mkdir()
-        self.environment["SLURM_CONF"] = str(self.folder / "slurm.conf")
+        self.environment |= {**node.environment, "SLURM_CONF": str(self.folder / "slurm.conf")}
 
     def _start_daemon(self, command: Command) -> subprocess.Popen[bytes]:
-        with self._log.open("a") as log, self.cgroup.entered():
+        with self.log.open("a") as log, self.cgroup.entered():
             daemon = subprocess.Popen(
                 command,
                 env=self.environment,

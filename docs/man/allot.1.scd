@@ -145,6 +145,10 @@ An _ID_ is a job's number, or _ARRAY_._TASK_ for one task of an array.
 *config import-yarn* _FILE_...
 	Prints the config that matches YARN's settings; see _yarn.md_.
 
+*config export-slurm* [*--node* _NAME_]
+	Prints Slurm's gres.conf for this machine's devices, with their links and
+	cores. *--node* starts each line with that NodeName; see _clusters.md_.
+
 *yarn setup* [*--gpu-as* _NAME_] [*--hadoop-fpga*] [_FILE_]
 	Prints the settings that put this node under Hadoop YARN, or only those for
 	_FILE_, such as *yarn-site.xml*; see _yarn-node.md_. *yarn devices* and *yarn
