@@ -53,7 +53,7 @@ protocol = declare_dependency(
 isolate = declare_dependency(
   dependencies: model,
   link_with: static_library('isolate',
-    'isolate/cgroup.c', 'isolate/filter.c', 'isolate/job_cgroup.c', 'isolate/tree.c',
+    'isolate/cgroup.c', 'isolate/container.c', 'isolate/filter.c', 'isolate/job_cgroup.c', 'isolate/tree.c',
     dependencies: model))
 
 # The daemon's end of the plugins, and the event loop's helpers that it stands on.
@@ -81,7 +81,7 @@ quick_start = declare_dependency(link_args: is_static ? ['-static-pie'] : [])
 
 cli = static_library('cli',
   'cli/cli.c', 'cli/connect.c', 'cli/control.c', 'cli/request.c', 'cli/run.c', 'cli/terminal.c',
-  'cli/attach.c', 'cli/exec.c',
+  'cli/attach.c', 'cli/exec.c', 'cli/image.c',
   'cli/cancel.c', 'cli/filter.c', 'cli/ids.c', 'cli/lines.c', 'cli/progress.c', 'cli/status.c', 'cli/wait.c',
   link_with: client, dependencies: protocol)
 
@@ -91,7 +91,7 @@ executable('allot', 'cli/front.c',
 
 executable('allot-full', 'cli/jobs.c', 'cli/logs.c', 'cli/machine.c', 'cli/main.c', 'cli/queues.c', 'cli/table.c',
   'cli/cells.c', 'cli/hold.c', 'cli/ps.c', 'cli/retry.c', 'cli/when.c',
-  'cli/topology.c',
+  'cli/cdi.c', 'cli/topology.c',
   'cli/events.c', 'cli/report.c',
   'cli/doctor.c', 'cli/doctor_checks.c', 'cli/doctor_proof.c', 'cli/fence.c',
   link_with: cli, dependencies: [config, protocol, jansson, smartcols], install: true, install_dir: helper_dir)
@@ -106,6 +106,7 @@ subdir('plugin-check')
 subdir('top')
 subdir('complete')
 subdir('web')
+subdir('container')
 
 executable('allot-shim', 'shim/console.c', 'shim/descendants.c', 'shim/launch.c', 'shim/main.c', 'shim/sessions.c',
   'shim/watch.c',

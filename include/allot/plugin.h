@@ -189,7 +189,7 @@ struct allot_container_spec {
     /* The name by which the engine knows an OCI runtime. */
     void (*set_runtime)(struct allot_container_spec *spec, const char *name);
     /* Uses the vendor's own CDI spec for a device, such as "nvidia.com/gpu=GPU-1b2c". Returns zero, and does
-     * nothing, if no installed spec has it. */
+     * nothing, if no installed spec has it or the engine cannot use one. */
     int (*add_cdi_device)(struct allot_container_spec *spec, const char *name);
     /* Tells the user what the container will lack, and how to mend that. */
     void (*warn)(struct allot_container_spec *spec, const char *message);

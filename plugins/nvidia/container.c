@@ -51,7 +51,9 @@ void container_describe(const struct allot_host *host, const struct settings *se
     if (access(RUNTIME_PROGRAM, X_OK) == 0)
         spec->set_runtime(spec, "nvidia");
     else
-        spec->warn(spec, "the container gets no NVIDIA driver libraries, since no CDI spec names its GPUs by "
-                         "UUID; an admin can install NVIDIA's container toolkit and run "
-                         "'nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml'");
+        spec->warn(
+            spec,
+            "the container gets no NVIDIA driver libraries: that needs NVIDIA's container toolkit, "
+            "with its runtime or with a CDI spec that the engine can use and that names the GPUs by UUID "
+            "('nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml')");
 }

@@ -15,6 +15,8 @@
 #define SHIM_PROGRAM "libexec/allot/allot-shim"
 #define PLUGIN_HOST_PROGRAM "libexec/allot/allot-plugin-host"
 #define INTAKE_PROGRAM "libexec/allot/allot-intake"
+#define CONTAINER_PROGRAM "libexec/allot/allot-container"
+#define GATE_PROGRAM "libexec/allot/allot-gate"
 #define YARN_AGENT_PROGRAM "libexec/allot/allot-yarn-agent"
 #define YARN_CLIENT_PROGRAM "libexec/allot/allot-yarn"
 #define PLUGIN_DIRECTORY "libexec/allot/plugins"

@@ -1,11 +1,15 @@
 #include "base/spawn.h"
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/socket.h"
 
 #include <assert.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 int spawn_helper(char *const *argv, char *const *envp, int output_fd, const int *fds, size_t n_fds,
@@ -46,6 +50,28 @@ int spawn_helper(char *const *argv, char *const *envp, int output_fd, const int 
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return failure ? error_set(err, failure, "cannot start %s", argv[0]) : 0;
+}
+
+static bool is_program(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+char *find_program(const char *name)
+{
+    auto_free char *folders = must(strdup(getenv("PATH") ?: "/usr/bin:/bin"));
+
+    if (strchr(name, '/'))
+        return is_program(name) ? must(strdup(name)) : NULL;
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        auto_free char *path = must_format("%s/%s", *folder ? folder : ".", name);
+
+        if (is_program(path))
+            return take_pointer(&path);
+    }
+    return NULL;
 }
 
 void fill_standard_fds(void)

@@ -26,7 +26,7 @@ extern const struct command command_run, command_submit, command_wait, command_c
     command_info, command_topology, command_queues, command_reload, command_simulate, command_config;
 extern const struct command command_report, command_events;
 extern const struct command command_retry, command_hold;
-extern const struct command command_doctor, command_fence;
+extern const struct command command_doctor, command_fence, command_cdi;
 
 /* Runs the command that `argv[1]` names, and returns the program's exit status. */
 int cli_main(const struct command *command, int argc, char **argv);

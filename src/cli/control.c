@@ -28,7 +28,7 @@ const struct command command_submit = {
     submit_job,
     "Queue a command to run in the background, and print its id",
     "Usage: allot submit [OPTIONS] -- COMMAND...\n"
-    "       allot submit [OPTIONS] --each FILE [-- COMMAND...]\n\n" NEW_JOB_HELP
+    "       allot submit [OPTIONS] --each FILE [-- COMMAND...]\n\n" NEW_JOB_HELP IMAGE_HELP
     "  -o, --output FILE        Write its output here, not to allot's log; %a is a task's id\n"
     "      --array RANGES[%N]   A task for each id, in $ALLOT_TASK_ID, N at most at once: 1-1000%8\n"
     "      --each FILE          A task for each line (-: of the input). The line replaces the argument {},\n"

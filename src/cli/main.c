@@ -43,6 +43,7 @@ static const struct command *const commands[] = {
     &command_events,
     &command_doctor,
     &command_fence,
+    &command_cdi,
     &plan_simulate,
     &plan_config,
     &plugin_check,

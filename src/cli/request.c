@@ -29,14 +29,22 @@ enum {
     FLAG_EACH,
     FLAG_RETRIES,
     FLAG_TTY,
+    FLAG_IMAGE,
+    FLAG_ENGINE,
+    FLAG_ENGINE_OPTION,
     FLAG_AT,
     FLAG_NO_WAIT
 };
 
 static const struct option command_flags[] = {
-    {"output", required_argument, NULL, 'o'},     {"array", required_argument, NULL, FLAG_ARRAY},
-    {"each", required_argument, NULL, FLAG_EACH}, {"retries", required_argument, NULL, FLAG_RETRIES},
+    {"output", required_argument, NULL, 'o'},
+    {"array", required_argument, NULL, FLAG_ARRAY},
+    {"each", required_argument, NULL, FLAG_EACH},
+    {"retries", required_argument, NULL, FLAG_RETRIES},
     {"tty", no_argument, NULL, FLAG_TTY},
+    {"image", required_argument, NULL, FLAG_IMAGE},
+    {"engine", required_argument, NULL, FLAG_ENGINE},
+    {"engine-option", required_argument, NULL, FLAG_ENGINE_OPTION},
 };
 
 static const struct option hold_flags[] = {
@@ -83,6 +91,7 @@ void request_flags_done(struct request_flags *flags)
         buffer_clear(&flags->after[i]);
     buffer_clear(&flags->lines);
     free((void *)flags->line_array);
+    image_flags_done(&flags->image);
 }
 
 static int add_amount(struct cli *cli, const char *flag, const char *resource, struct request_flags *flags)
@@ -236,6 +245,15 @@ static int read_flag(struct cli *cli, int flag, struct request_flags *flags)
     case FLAG_TTY:
         request->terminal = true;
         break;
+    case FLAG_IMAGE:
+        flags->image.name = optarg;
+        break;
+    case FLAG_ENGINE:
+        flags->image.engine = optarg;
+        break;
+    case FLAG_ENGINE_OPTION:
+        strings_add(&flags->image.options, optarg);
+        break;
     case FLAG_GPU_MEMORY:
         r = read_number(cli, "--gpu-memory", parse_memory, &request->gpu_memory_mib);
         return r == 0 && request->gpu_memory_mib == 0
@@ -286,6 +304,14 @@ static int take_command(struct cli *cli, struct request_flags *flags)
     return 0;
 }
 
+static int apply_image(struct cli *cli, struct request_flags *flags)
+{
+    /* Or listings would show only the program that starts the container. */
+    if (!flags->request.name && flags->image.name && strlen(flags->image.name) <= JOB_NAME_MAX_BYTES)
+        flags->request.name = flags->image.name;
+    return image_wrap_command(&flags->image, &flags->request.argv, &cli->err);
+}
+
 int request_flags_read(struct cli *cli, enum request_use use, struct request_flags *flags)
 {
     /* The "+" leaves a command's own flags alone even when there is no "--" before it. */
@@ -315,7 +341,7 @@ int request_flags_read(struct cli *cli, enum request_use use, struct request_fla
     flags->request.after_failure = end_list(&flags->after[1]);
     flags->request.after_any = end_list(&flags->after[2]);
     if (use == REQUEST_COMMAND)
-        return take_command(cli, flags);
+        return take_command(cli, flags) ?: apply_image(cli, flags);
     return use == REQUEST_HOLD ? cli_expect_arguments(cli, 0, 0, "") : 0;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
+#include "cli/image.h"
 
 #define NEEDS_HELP                                                                                           \
     "  -g, --gpus N             GPUs, or a part of one to share with others who do: 0.5\n"                   \
@@ -36,6 +37,7 @@ struct request_flags {
     struct buffer after[3]; /* ids, for each of the three flags */
     struct buffer lines;    /* strings */
     char **line_array;
+    struct image_flags image;
     const char *each_path;
     const char *at;
     bool no_wait;

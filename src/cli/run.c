@@ -226,7 +226,7 @@ const struct command command_run = {
     "run",
     run_job,
     "Wait for devices, then run a command on them in the foreground",
-    "Usage: allot run [OPTIONS] -- COMMAND...\n\n" NEW_JOB_HELP "\n"
+    "Usage: allot run [OPTIONS] -- COMMAND...\n\n" NEW_JOB_HELP IMAGE_HELP "\n"
     "The job has your input, output, directory, environment and limits, and ends if this command is killed.\n"
     "Exits with the job's status, or 128+N for signal N, 124 time limit, 125 refused or allot's own "
     "failure,\n"

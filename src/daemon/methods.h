@@ -14,7 +14,7 @@ method_handler method_release, method_wait, method_wait_all, method_cancel, meth
     method_open_log;
 method_handler method_update, method_list_queues, method_reload;
 method_handler method_list_devices, method_drain, method_resume, method_get_machine, method_get_topology;
-method_handler method_exec, method_attach;
+method_handler method_exec, method_attach, method_add_container;
 method_handler method_list_runs, method_get_report, method_watch;
 method_handler method_get_yarn, method_start_yarn_agent;
 method_handler method_get_pool, method_claim, method_list_claims;

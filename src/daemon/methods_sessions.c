@@ -8,6 +8,7 @@
 #include "daemon/methods.h"
 #include "daemon/shims.h"
 #include "daemon/submission.h"
+#include "isolate/container.h"
 
 #include <inttypes.h>
 
@@ -116,6 +117,32 @@ int method_attach(struct connection *connection, json_t *parameters, struct allo
     auto_close int lifeline_fd = take_fd(&connection->stream.received_fd);
     r = shims_send_for_client(jobs_find(connection->daemon, id), (struct shim_order){SHIM_ATTACH},
                               (int[SHIM_FDS]){-1, -1, -1, -1, lifeline_fd, -1}, err);
+    if (r == 0)
+        connection_reply(connection, json_object());
+    return r;
+}
+
+int method_add_container(struct connection *connection, json_t *parameters, struct allot_error *err)
+{
+    struct daemon *daemon = connection->daemon;
+    uint64_t id, pid;
+
+    int r = parameters_read(
+        parameters,
+        (struct parameter[]){{"id", PARAMETER_NUMBER, &id, true}, {"pid", PARAMETER_NUMBER, &pid, true}, {0}},
+        err);
+    if (r < 0)
+        return r;
+
+    const struct live_job *live = jobs_find(daemon, id);
+    if (!live || live->phase != PHASE_RUNNING)
+        return error_say(err, EINVAL, "job %" PRIu64 " is not running", id);
+    if (pid > INT_MAX)
+        return error_say(err, ENOENT, "there is no process %" PRIu64, pid);
+
+    r = check_job(connection, &live->job, SHIM_EXEC, err);
+    if (r == 0 && live->has_cgroup)
+        r = container_move_into_job(&daemon->tree, id, live->job.uid, (pid_t)pid, err);
     if (r == 0)
         connection_reply(connection, json_object());
     return r;

@@ -30,7 +30,7 @@ struct spec_inquiry {
 
 struct question {
     struct job job; /* a real one, or one that only has the devices and the caller's uid */
-    bool prepares, inlines_cdi;
+    bool prepares, inlines_cdi, lacks_cdi;
 };
 
 void spec_inquiry_free(struct spec_inquiry *inquiry)
@@ -74,10 +74,11 @@ static void ask(struct answer *answer, const struct daemon *daemon, struct plugi
     }
 
     json_t *request = reports_grant_request("describe_container", &daemon->machine, &ids);
-    json_object_update_new(request, json_pack("{s:I, s:I, s:b, s:b, s:b, s:b}", "job",
-                                              (json_int_t)(job->id ?: ALLOT_NOT_A_JOB), "uid",
-                                              (json_int_t)job->uid, "confined", true, "container", true,
-                                              "allocate", allocates, "inline_cdi", question->inlines_cdi));
+    json_object_update_new(request,
+                           json_pack("{s:I, s:I, s:b, s:b, s:b, s:b, s:b}", "job",
+                                     (json_int_t)(job->id ?: ALLOT_NOT_A_JOB), "uid", (json_int_t)job->uid,
+                                     "confined", true, "container", true, "allocate", allocates, "inline_cdi",
+                                     question->inlines_cdi, "without_cdi", question->lacks_cdi));
     answer->inquiry->references++;
     plugin_call(plugin, request, on_described, answer);
 }
@@ -141,6 +142,7 @@ static int read_question(const struct connection *connection, json_t *parameters
                                                  {"job", PARAMETER_NUMBER, &id},
                                                  {"prepare", PARAMETER_BOOLEAN, &question->prepares},
                                                  {"inline_cdi", PARAMETER_BOOLEAN, &question->inlines_cdi},
+                                                 {"without_cdi", PARAMETER_BOOLEAN, &question->lacks_cdi},
                                                  {}},
                             err);
     if (r < 0 || id == UNSET)

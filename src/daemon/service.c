@@ -52,6 +52,7 @@ static const struct {
     {"io.allot.Run", method_run},
     {"io.allot.Exec", method_exec},
     {"io.allot.Attach", method_attach},
+    {"io.allot.AddContainer", method_add_container},
     {"io.allot.Acquire", method_acquire},
     {"io.allot.Hold", method_hold},
     {"io.allot.Retry", method_retry},

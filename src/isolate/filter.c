@@ -6,7 +6,8 @@
 #include <linux/bpf.h>
 #include <sys/syscall.h>
 
-#define JOB_PROGRAM_NAME "allot_devices"
+#define OWN_PREFIX "allot_"
+#define JOB_PROGRAM_NAME OWN_PREFIX "devices"
 #define CACHED_MAX 256
 #define ATTACHED_MAX 64
 
@@ -226,33 +227,55 @@ static int cached_program(struct filter_cache *cache, const struct filter_rules 
     return fd;
 }
 
-static int open_attached_program(int cgroup_fd, const char *name, struct allot_error *err)
+/* Returns how many. With BPF_F_QUERY_EFFECTIVE, those of its ancestors too. */
+static int list_programs(int cgroup_fd, uint32_t flags, uint32_t ret_ids[ATTACHED_MAX],
+                         struct allot_error *err)
 {
-    uint32_t ids[ATTACHED_MAX];
     union bpf_attr attributes;
 
     memset(&attributes, 0, sizeof attributes);
     attributes.query.target_fd = (uint32_t)cgroup_fd;
     attributes.query.attach_type = BPF_CGROUP_DEVICE;
-    attributes.query.prog_ids = (uintptr_t)ids;
+    attributes.query.query_flags = flags;
+    attributes.query.prog_ids = (uintptr_t)ret_ids;
     attributes.query.prog_cnt = ATTACHED_MAX;
     if (bpf(BPF_PROG_QUERY, &attributes) < 0)
         return error_set(err, errno, "cannot list the cgroup's device filters");
+    return (int)attributes.query.prog_cnt;
+}
 
-    for (uint32_t i = 0, count = attributes.query.prog_cnt; i < count; i++) {
+static int open_program(uint32_t id, struct bpf_prog_info *ret_info)
+{
+    union bpf_attr attributes;
+
+    memset(ret_info, 0, sizeof *ret_info);
+    memset(&attributes, 0, sizeof attributes);
+    attributes.prog_id = id;
+    auto_close int fd = bpf(BPF_PROG_GET_FD_BY_ID, &attributes);
+    attributes.info.bpf_fd = (uint32_t)fd;
+    attributes.info.info = (uintptr_t)ret_info;
+    attributes.info.info_len = sizeof *ret_info;
+    return fd < 0 || bpf(BPF_OBJ_GET_INFO_BY_FD, &attributes) < 0 ? error_code(errno) : take_fd(&fd);
+}
+
+static int open_named_program(int cgroup_fd, uint32_t flags, const char *name, struct allot_error *err)
+{
+    uint32_t ids[ATTACHED_MAX] = {};
+    int count = list_programs(cgroup_fd, flags, ids, err);
+
+    for (int i = 0; i < count; i++) {
         struct bpf_prog_info info;
+        auto_close int fd = open_program(ids[i], &info);
 
-        memset(&info, 0, sizeof info);
-        memset(&attributes, 0, sizeof attributes);
-        attributes.prog_id = ids[i];
-        auto_close int fd = bpf(BPF_PROG_GET_FD_BY_ID, &attributes);
-        attributes.info.bpf_fd = (uint32_t)fd;
-        attributes.info.info = (uintptr_t)&info;
-        attributes.info.info_len = sizeof info;
-        if (fd >= 0 && bpf(BPF_OBJ_GET_INFO_BY_FD, &attributes) == 0 && strcmp(info.name, name) == 0)
+        if (fd >= 0 && strcmp(info.name, name) == 0)
             return take_fd(&fd);
     }
-    return error_say(err, ENODATA, "the cgroup has lost its device filter");
+    return count < 0 ? count : error_say(err, ENODATA, "the cgroup has lost its device filter");
+}
+
+static int open_attached_program(int cgroup_fd, const char *name, struct allot_error *err)
+{
+    return open_named_program(cgroup_fd, 0, name, err);
 }
 
 /* In one step with the removal of `old_fd`, unless that is -ENODATA. */
@@ -283,6 +306,31 @@ int filter_attach(struct filter_cache *cache, int cgroup_fd, const struct filter
 
     auto_close int old_fd = replace ? open_attached_program(cgroup_fd, JOB_PROGRAM_NAME, err) : -ENODATA;
     return attach_program(cgroup_fd, program_fd, old_fd, err);
+}
+
+bool filter_confines_a_job(int cgroup_fd)
+{
+    struct allot_error unused;
+    auto_close int fd = open_named_program(cgroup_fd, BPF_F_QUERY_EFFECTIVE, JOB_PROGRAM_NAME, &unused);
+
+    return fd != -ENODATA;
+}
+
+int filter_copy_others(int from_fd, int to_fd, struct allot_error *err)
+{
+    uint32_t ids[ATTACHED_MAX] = {};
+    int count = list_programs(from_fd, BPF_F_QUERY_EFFECTIVE, ids, err), r = count < 0 ? count : 0;
+
+    for (int i = 0; r == 0 && i < count; i++) {
+        struct bpf_prog_info info;
+        auto_close int fd = open_program(ids[i], &info);
+
+        if (fd < 0)
+            r = error_set(err, fd, "cannot open a device filter");
+        else if (strncmp(info.name, OWN_PREFIX, strlen(OWN_PREFIX)) != 0)
+            r = attach_program(to_fd, fd, -ENODATA, err);
+    }
+    return r;
 }
 
 int filter_attach_for_logins(int cgroup_fd, const char *name, const struct login_rules *rules,

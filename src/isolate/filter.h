@@ -31,6 +31,11 @@ void filter_cache_clear(struct filter_cache *cache);
 int filter_attach(struct filter_cache *cache, int cgroup_fd, const struct filter_rules *rules, bool replace,
                   struct allot_error *err);
 
+/* Whether a job's filter, of any instance, binds the cgroup; or that cannot be told. */
+bool filter_confines_a_job(int cgroup_fd);
+/* Attaches to `to_fd` every filter that binds `from_fd` and is not allot's. */
+int filter_copy_others(int from_fd, int to_fd, struct allot_error *err);
+
 /* Numbers that one user may open. */
 struct filter_loan {
     uint32_t uid;

@@ -9,7 +9,7 @@ struct container {
     struct allot_container_spec public;
     struct runtime runtime;
     json_t *spec;
-    json_t *cdi_cache;
+    json_t *cdi_cache; /* NULL if the engine cannot use CDI */
     bool inlines_cdi;
 };
 
@@ -99,7 +99,7 @@ static void list_nodes(struct allot_container_spec *public, const json_t *edits)
 static int add_cdi_device(struct allot_container_spec *public, const char *name)
 {
     const struct container *container = (const struct container *)public;
-    auto_json json_t *edits = cdi_find_edits(container->cdi_cache, name ?: "");
+    auto_json json_t *edits = container->cdi_cache ? cdi_find_edits(container->cdi_cache, name ?: "") : NULL;
 
     if (edits && !container->inlines_cdi)
         add(public, "cdi_devices", json_bytes(name));
@@ -120,7 +120,7 @@ int container_describe(struct host *host, const struct allot_grant *grant, const
                    add_cdi_device, warn},
         .runtime = runtime_into(spec),
         .spec = spec,
-        .cdi_cache = host->cdi_cache,
+        .cdi_cache = json_is_true(json_object_get(request, "without_cdi")) ? NULL : host->cdi_cache,
         .inlines_cdi = json_is_true(json_object_get(request, "inline_cdi")),
     };
     int r = 0;

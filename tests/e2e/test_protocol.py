@@ -165,8 +165,18 @@ def test_every_method_replies_as_the_interface_says(machine, connect):
     client.send(frame("Watch", ["more"]))
     client.reply("Watch")
     methods = {name for name, member in INTERFACE.members.items() if isinstance(member, scanner._Method)}
-    # test_yarn_executor.py, test_exec.py and test_attach.py call these.
-    assert client.answered | runner.answered == methods - {"GetYarn", "StartYarnAgent", "Exec", "Attach"}
+    # The tests of YARN, exec, attach, containers and Kubernetes call these.
+    elsewhere = {
+        "GetYarn",
+        "StartYarnAgent",
+        "Exec",
+        "Attach",
+        "AddContainer",
+        "Claim",
+        "ListClaims",
+        "GetPool",
+    }
+    assert client.answered | runner.answered == methods - elsewhere
 
 
 def test_a_bad_call_gets_a_declared_error_and_the_connection_lives_on(machine, connect):

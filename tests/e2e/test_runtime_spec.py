@@ -7,36 +7,19 @@ from pathlib import Path
 import pytest
 from harness import ALICE, BOB, STANDIN_MAJOR, eventually, make_node
 from nvidia_machine import NVIDIA_MAJOR, uuid, uuids, without_real_gpus
-from raw_calls import call_each
+from raw_calls import call_each, reply_to
 from scripted import ScriptedPlugin, configure_plugins
 from vendor_cdi import install_vendor_spec
 
 pytestmark = pytest.mark.root
-
-CALL = """
-import socket, sys
-with socket.socket(socket.AF_UNIX) as connection:
-    connection.connect(sys.argv[1])
-    connection.sendall(sys.argv[2].encode() + bytes(1))
-    print(connection.recv(1 << 16)[:-1].decode())
-"""
-
-
-def call_text(**parameters):
-    return json.dumps({"method": "io.allot.GetRuntimeSpec", "parameters": parameters})
 
 
 def spec_of(machine, **parameters):
     return next(call_each(machine, "GetRuntimeSpec", [parameters]))["spec"]
 
 
-def reply_to(machine, user=None, **parameters):
-    call = machine.run("/usr/bin/python3", "-c", CALL, machine.socket, call_text(**parameters), user=user)
-    return json.loads(call.stdout)
-
-
 def refusal_of(machine, **parameters):
-    return reply_to(machine, **parameters)["parameters"]["message"]
+    return reply_to(machine, "GetRuntimeSpec", **parameters)["parameters"]["message"]
 
 
 @pytest.fixture
@@ -62,7 +45,7 @@ def test_it_has_the_devices_nodes_and_variables(machine):
 def test_users_may_ask_only_about_their_own_running_jobs(machine):
     job = machine.hold("a", "--device", "gpu2", user=ALICE)
     machine.pid_of("a")
-    spec = reply_to(machine, ALICE, job=job)["parameters"]["spec"]
+    spec = reply_to(machine, "GetRuntimeSpec", ALICE, job=job)["parameters"]["spec"]
     assert (spec["nodes"], spec["environment"]["ALLOT_JOB_ID"]) == ([str(machine.nodes[2])], str(job))
     assert "is not yours" in refusal_of(machine, user=BOB, job=job)
     assert "only an admin" in refusal_of(machine, user=ALICE, devices=["gpu2"])
@@ -107,7 +90,8 @@ def test_a_caller_may_leave_while_a_plugin_is_being_asked(bare):
     configure_plugins(bare, plugin).start()
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(str(bare.socket))
-        connection.sendall(call_text(devices=["board0"]).encode() + b"\0")
+        call = {"method": "io.allot.GetRuntimeSpec", "parameters": {"devices": ["board0"]}}
+        connection.sendall(json.dumps(call).encode() + b"\0")
         eventually(lambda: plugin.calls("container"))
     bare.allot("info")
     plugin.unblock("container")
