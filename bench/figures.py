@@ -19,6 +19,8 @@ class Row(Enum):
     BLOCKING_P99 = "The same, 99th percentile, ms"
     EXEC = "`allot exec` in a running one-GPU job, ms"
     EXEC_BASELINE = "`allot run` of the same command meanwhile, ms"
+    CONTAINER = "`allot run --image` of a one-GPU job, ms"
+    CONTAINER_BASELINE = "`podman run` of the same container, ms"
     BURST = "{burst:,} jobs, one command each, per second"
     ARRAY_RATE = "{burst:,} tasks of one array, per second"
     ARRAY_SMALL = "Submit an array of ten tasks, ms"

@@ -19,6 +19,7 @@ from measures.arrays import arrays
 from measures.backlog import backlog
 from measures.bitstreams import bitstreams, lockstep
 from measures.choosing import choosing
+from measures.containers import containers
 from measures.discovery import health, listing
 from measures.floor import floor
 from measures.grants import grants
@@ -50,6 +51,7 @@ ROOT_MEASURES = (
     history,
     top,
     sessions,
+    containers,
     health,
     listing,
     page,

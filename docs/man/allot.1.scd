@@ -138,6 +138,10 @@ An _ID_ is a job's number, or _ARRAY_._TASK_ for one task of an array.
 	@groups, and by default those of whoever is at the machine's own screen.
 	Only admins may change it; see _admin.md_.
 
+*cdi* [*-o*|*--output* _FILE_]
+	Writes a Container Device Interface spec of the devices. Only for admins;
+	see _containers.md_.
+
 *simulate* *--config* _FILE_ [_OPTIONS_] _TRACE_|*--history*
 	Reports the waits, use and preemptions that a config would give; see
 	_simulate.md_.
@@ -231,6 +235,17 @@ These are for *run*, *submit* and *hold*. *update* takes *-g*, *-c*, *-m*, *-r*,
 
 *--name* _NAME_
 	Shown in place of the command in listings; up to 128 bytes.
+
+*--image* _IMAGE_
+	For *run* and *submit*: runs the command in a container, which has the
+	job's devices and the current directory; see _containers.md_.
+
+*--engine* _NAME_
+	The program that starts the container. The default is *ALLOT_ENGINE*, or
+	else *podman*, or else *docker*.
+
+*--engine-option* _OPTION_
+	One more word for the engine's *run*. It may be repeated.
 
 # OPTIONS OF SUBMIT
 
