@@ -12,11 +12,16 @@ plugins = declare_dependency(
   sources: 'plugins.c', dependencies: [fpga_common, dl],
   compile_args: '-DPLUGINS_BUILD="@0@"'.format(meson.project_build_root() / 'plugins'),
   link_args: '-rdynamic')
+kubelet = declare_dependency(
+  sources: messages, include_directories: '../../engines/kubernetes',
+  dependencies: [protobuf, dependency('libnghttp2')])
 
 # For each, its libraries, and the files that only programs and plugins have.
 targets = {
   'config': [[configs], []],
-  'containers': [[protocol, yaml], ['src/plugin-host/cdi.c']],
+  'containers': [[plugin_driver, kubelet], [
+    'tests/fuzz/grpc_client.c', 'tests/fuzz/grpc_peer.c', 'tests/fuzz/grpc_server.c',
+    'engines/kubernetes/grpc/wire.c', 'engines/kubernetes/names.c', 'src/plugin-host/cdi.c']],
   'import': [[configs, import_yarn], []],
   'protocol': [[commands, plugin_driver, isolate], [
     'tests/fuzz/packets.c',

@@ -28,7 +28,7 @@ class Seeds:
 
 TARGETS = {
     "config": Seeds("e2e/test_*config.py e2e/test_{pools,idle,outsiders,retention}.py", "src/config/*.c"),
-    "containers": Seeds("e2e/vendor_cdi.py", "src/plugin-host/cdi.c"),
+    "containers": Seeds("e2e/vendor_cdi.py", "src/plugin-host/cdi.c engines/kubernetes/names.c"),
     "import": Seeds("e2e/test_import_yarn.py", "src/import/*.c", "yarn-config/*"),
     "protocol": Seeds(
         "e2e/test_{protocol,pools,filters}.py",

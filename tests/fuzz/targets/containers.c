@@ -1,5 +1,7 @@
-/* What container engines and their vendors' tools give us. */
+/* Vendors' CDI specs, and what the kubelet and its admin give the device plugin. */
 #include "fuzz.h"
+#include "grpc_peer.h"
+#include "names.h"
 #include "plugin-host/cdi.h"
 
 static void read_cdi_spec(const char *text, size_t size)
@@ -15,4 +17,20 @@ static void read_cdi_spec(const char *text, size_t size)
     assert(!edits || (json_is_array(edits) && json_equal(edits, remembered)));
 }
 
-const struct parser parsers[] = {{'c', read_cdi_spec}, {}};
+static void read_resource_names(const char *text, size_t size)
+{
+    auto_buffer struct buffer assignments = {};
+    struct node node = {};
+    struct allot_error err;
+
+    split_lines(text, &assignments);
+    STRINGS_FOREACH(assignment, &assignments)
+        succeeds(names_assign(&node, assignment, &err), &err);
+    PAIRS_FOREACH(resource, name, &node.names)
+        assert(strchr(name, '/') && strchr(name, '/') == strrchr(name, '/'));
+    buffer_clear(&node.names);
+}
+
+const struct parser parsers[] = {
+    {'c', read_cdi_spec}, {'g', read_grpc_requests}, {'r', read_grpc_reply}, {'n', read_resource_names}, {},
+};

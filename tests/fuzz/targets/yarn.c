@@ -16,9 +16,8 @@ static const char *const usual_calls[] = {
     "--module-fpga\n--container_id\ncontainer_1_1_01_1\n--excluded_fpgas\n0,0x1",
     "--module-devices\n-c\ncontainer_1_1_01_1\n--excluded_devices\nc-195:0-rwm\n--allowed_devices\n195:1",
     "alice\nalice\n0\napplication_1_1\ncontainer_1_1_01_1\n/tokens\n/local%/more\n/logs\njava",
-    "alice\nalice\n1\napplication_1_1\ncontainer_1_1_01_1\n/w\n/s\n/t\n--http\n/pid\n/l\n/logs\ncgroups=none",
-    "alice\nalice\n1\napplication_1_1\ncontainer_1_1_01_1\n/w\n/s\n/t\n--https\n/k\n/t\n/p\n/l\n/l\ncgroups=/"
-    "a",
+    "a\na\n1\napplication_1_1\ncontainer_1_1_01_1\n/w\n/s\n/t\n--http\n/pid\n/l\n/l\ncgroups=none",
+    "a\na\n1\napplication_1_1\ncontainer_1_1_01_1\n/w\n/s\n/t\n--https\n/k\n/t\n/p\n/l\n/l\ncgroups=/a",
     "alice\nalice\n2\n1234\n15",
     "alice\nalice\n3\nfolder\n/local\n/more",
 };
