@@ -7,7 +7,7 @@
 /* These two are in allot-plan. */
 static const struct command plan_simulate = {"simulate", NULL,
                                              "Try a config on a trace, or on this machine's history"};
-static const struct command plan_config = {"config", NULL, "Translate YARN's settings into a config"};
+static const struct command plan_config = {"config", NULL, "Import from YARN, or export to Slurm"};
 /* And this is allot-plugin-check. */
 static const struct command plugin_check = {"plugin", NULL, "Check that a device plugin keeps its contract"};
 /* And this allot-yarn. */
