@@ -12,7 +12,7 @@ base = declare_dependency(
   include_directories: internal_headers,
   link_with: static_library('base',
     'base/alloc.c', 'base/buffer.c', 'base/error.c', 'base/file.c', 'base/places.c', 'base/socket.c',
-    'base/open_files.c', 'base/scratch.c', 'base/spawn.c', 'base/text.c', 'base/units.c',
+    'base/names.c', 'base/open_files.c', 'base/scratch.c', 'base/spawn.c', 'base/text.c', 'base/units.c',
     include_directories: internal_headers))
 
 model = declare_dependency(
@@ -123,7 +123,7 @@ executable('allot-intake', 'intake/cache.c', 'intake/main.c', 'intake/source.c',
 
 executable('allotd',
   'daemon/arrays.c', 'daemon/bitstreams.c', 'daemon/blame.c', 'daemon/bookings.c', 'daemon/callers.c',
-  'daemon/check.c', 'daemon/chores.c', 'daemon/confine.c', 'daemon/delegation.c', 'daemon/dependencies.c',
+  'daemon/check.c', 'daemon/chores.c', 'daemon/confine.c', 'daemon/dates.c', 'daemon/delegation.c', 'daemon/dependencies.c',
   'daemon/health.c', 'daemon/history.c', 'daemon/history_methods.c', 'daemon/hooks.c', 'daemon/hotplug.c',
   'daemon/idle.c', 'daemon/instance.c', 'daemon/intake.c', 'daemon/inventory.c', 'daemon/job_filter.c',
   'daemon/jobs.c', 'daemon/launch.c', 'daemon/lease.c', 'daemon/lifecycle.c', 'daemon/logins.c', 'daemon/logs.c',
@@ -137,6 +137,6 @@ executable('allotd',
   'daemon/server.c', 'daemon/service.c', 'daemon/shares.c', 'daemon/shims.c', 'daemon/submission.c',
   'daemon/supervise.c', 'daemon/turn.c', 'daemon/views.c', 'daemon/watchers.c', 'isolate/scope.c', 'isolate/slice.c',
   'store/database.c', 'store/history_removal.c', 'store/history_runs.c', 'store/history_totals.c', 'store/job_rows.c',
-  'store/jobs.c', 'store/machine.c', 'store/usage.c',
+  'store/jobs.c', 'store/machine.c', 'store/mark.c', 'store/soundness.c', 'store/usage.c',
   dependencies: [config, policy, protocol, isolate, plugin_driver, hwloc, jansson, sqlite, systemd, dependency('threads')],
   install: true, install_dir: 'sbin')

@@ -58,6 +58,10 @@ removing.
 
 [[ _allot.db_
 :[ Jobs, drains, the login fence's setting and the totals for reports
+|  _allot.db-wal_
+:  The store's latest commits. Never delete it; a daemon that stops folds it in.
+|  _allot.mark_
+:  Shows that there is a store, and how many commits it must have
 |  _logs/_
 :  Each submitted job's output. A log may be deleted at any time.
 |  _bitstreams/_
@@ -156,6 +160,55 @@ lingering socket, holds it up for that long. allot's own clients never do.
 
 With under 128 KiB free on the state's disk, new jobs are refused and those
 already there can still end.
+
+# RECOVERY
+
+*A full disk, or failing writes or syncs*
+	New jobs are refused with the cause, and none starts. Running jobs go on and
+	can be cancelled, and how they end is kept. Free some space or repair the
+	disk: the daemon tries again twice a second, and needs no restart.
+
+*A clock that is set*
+	Nothing to do. The daemon logs the jump, and moves the dates of waiting and
+	running jobs with it, so limits and waits keep their length. Bookings keep
+	their dates. A jump forward makes a *fair* queue forget past use. A jump
+	across a reboot cannot be seen, and counts against *--wait-timeout*.
+
+*A hung name service*
+	Jobs are submitted and run as usual. Listings show numbers for names after
+	2 seconds. A start, reload or command that needs a name fails after 10, and
+	a reload then changes nothing. Repair the service, or take the names out of
+	the config.
+
+*A damaged store*
+	The daemon does not start, and changes nothing, if _allot.db_ is missing,
+	empty or cut short, if it has lost commits with its _allot.db-wal_, or if a
+	page that live jobs or devices need is damaged. Damage to the history fails
+	the commands that read it, and damage that a write meets stops jobs from
+	starting. The store has no checksums, so damage within a value, such as a
+	job's command, can go unnoticed.
+
+Running jobs go on meanwhile. With the daemon stopped, copy the state directory,
+and then take the first of these ways that is open to you:
+
+. Put back the file that was moved or deleted. Nothing is lost.
+. Salvage what can be read, with the *sqlite3* command, as shown below.
+. Go back to an earlier state: delete _allot.mark_, and to use a backup, put it
+  in place of _allot.db_ and delete _allot.db-wal_.
+. Start afresh, once no job runs, by moving the state directory away.
+
+After the second or third, later jobs may be forgotten and their ids used again,
+and jobs that have since run may be waiting again. They start with the daemon.
+It refuses to start while a job that the store does not know is running: let the
+job end, or use *--teardown --force*.
+
+To salvage a store, run this in the state directory:
+
+```
+umask 077; mkdir damaged; mv allot.db* allot.mark damaged
+sqlite3 damaged/allot.db '.clone allot.db'
+sqlite3 allot.db 'PRAGMA application_id = 1634495599; PRAGMA user_version = 2'
+```
 
 # EXIT STATUS
 

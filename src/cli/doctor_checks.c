@@ -1,12 +1,12 @@
 /* What can be told without running a job. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/names.h"
 #include "base/units.h"
 #include "cli/doctor.h"
 #include "cli/fence.h"
 #include "cli/table.h"
 
-#include <grp.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -129,8 +129,9 @@ static void check_state(struct checkup *checkup, const json_t *device)
 /* allot changes no node's mode: a job has its submitter's rights, less what the filter denies. */
 static void check_mode(struct checkup *checkup, const char *path, const struct stat *node, int verdict)
 {
-    const struct group *group = getgrgid(node->st_gid);
-    auto_free char *group_name = group ? must(strdup(group->gr_name)) : must_format("%u", node->st_gid);
+    auto_free char *group_name = nullptr;
+    names_describe(node->st_gid, true, &group_name);
+
     bool is_for_all = (node->st_mode & 0006) == 0006,
          is_for_group = (node->st_mode & 0060) == 0060 && node->st_gid != 0;
     bool has_other_users = !json_is_true(json_object_get(checkup->machine, "private"));

@@ -3,13 +3,12 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/names.h"
 #include "base/text.h"
 #include "base/trim.h"
 #include "cli/cli.h"
 #include "cli/table.h"
 #include "config/accounts.h"
-
-#include <grp.h>
 
 #define IDS_FOREACH(id, list)                                                                                \
     for (uint32_t i_ = 0, id; i_ < json_array_size(list) && (id = id_at(list, i_), true); i_++)
@@ -36,14 +35,15 @@ static void add_id(json_t *list, uint32_t id)
         json_array_append_new(list, json_integer(id));
 }
 
-static bool add_account(json_t *list, const char *name, bool is_group)
+/* Returns 1 if it exists. */
+static int add_account(json_t *list, const char *name, bool is_group, struct allot_error *err)
 {
     uint32_t id;
-    bool exists = find_account(name, is_group, &id);
+    int r = find_account(name, is_group, &id, err);
 
-    if (exists)
+    if (r > 0)
         add_id(list, id);
-    return exists;
+    return r;
 }
 
 static bool exempts_console(const json_t *exempt)
@@ -52,27 +52,35 @@ static bool exempts_console(const json_t *exempt)
 }
 
 /* The kernel shows a filter only the caller's primary group, so other members go by their own ids. */
-static json_t *find_implied_users(const json_t *exempt)
+static int add_implied_users(json_t *users, const json_t *exempt, struct allot_error *err)
 {
-    json_t *users = json_array();
+    int r = 0;
 
     IDS_FOREACH(gid, json_object_get(exempt, "groups"))
     {
-        const struct group *group = getgrgid(gid);
+        auto_account struct named_account group = {};
 
-        for (char *const *member = group ? group->gr_mem : NULL; member && *member; member++)
-            add_account(users, *member, false);
+        if (names_find_id(gid, true, &group, err) == -ETIMEDOUT)
+            return -ETIMEDOUT;
+        STRINGS_FOREACH(member, &group.members)
+            if ((r = add_account(users, member, false, err)) < 0)
+                return r;
     }
-    for (size_t i = 0; exempts_console(exempt) && i < ELEMENTS(display_managers); i++)
-        add_account(users, display_managers[i], false);
-    return users;
+    for (size_t i = 0; r >= 0 && exempts_console(exempt) && i < ELEMENTS(display_managers); i++)
+        r = add_account(users, display_managers[i], false, err);
+    return r < 0 ? r : 0;
 }
 
 bool fence_is_stale(const json_t *fence)
 {
     const json_t *exempt = json_object_get(fence, "exempt"), *told = json_object_get(exempt, "implied_users");
-    auto_json json_t *present = find_implied_users(exempt);
+    auto_json json_t *present = json_array();
+    struct allot_error err;
 
+    if (add_implied_users(present, exempt, &err) < 0) {
+        log_line("cannot check the exempt accounts: %s", err.message);
+        return false;
+    }
     IDS_FOREACH(uid, told)
     if (!has_id(present, uid))
         return true;
@@ -104,12 +112,10 @@ static void add_exemptions(struct table *table, const json_t *fence)
     append_users(&named, json_object_get(exempt, "users"));
     IDS_FOREACH(gid, json_object_get(exempt, "groups"))
     {
-        const struct group *group = getgrgid(gid);
+        auto_free char *group = nullptr;
 
-        if (group)
-            buffer_printf(&named, ", @%s", group->gr_name);
-        else
-            buffer_printf(&named, ", @%u", gid);
+        names_describe(gid, true, &group);
+        buffer_printf(&named, ", @%s", group);
     }
     append_users(&implied, json_object_get(exempt, "implied_users"));
     append_users(&seated, json_object_get(fence, "console_users"));
@@ -157,9 +163,12 @@ static int read_exemptions(struct cli *cli, const char *list, json_t *changes)
     for (char *rest = copy; rest;) {
         const char *name = trim(strsep(&rest, ","), " \t\r\n");
         bool is_group = name[0] == '@';
+        json_t *ids = json_object_get(changes, is_group ? "groups" : "users");
 
-        if (*name &&
-            !add_account(json_object_get(changes, is_group ? "groups" : "users"), name + is_group, is_group))
+        int r = *name ? add_account(ids, name + is_group, is_group, &cli->err) : 1;
+        if (r < 0)
+            return r;
+        if (r == 0)
             return error_say(&cli->err, EINVAL, "--exempt: there is no %s '%s'", is_group ? "group" : "user",
                              name + is_group);
     }
@@ -195,7 +204,10 @@ static int turn_on(struct cli *cli, json_t *changes, json_t **ret_reply)
         return r;
 
     json_object_update_missing(changes, json_object_get(json_object_get(before, "fence"), "exempt"));
-    json_object_set_new(changes, "implied_users", find_implied_users(changes));
+    json_object_set_new(changes, "implied_users", json_array());
+    r = add_implied_users(json_object_get(changes, "implied_users"), changes, &cli->err);
+    if (r < 0)
+        return r;
     return cli_call(cli, "SetLoginFence", json_pack("{s:b, s:O}", "on", true, "exempt", changes), ret_reply);
 }
 

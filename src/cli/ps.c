@@ -1,11 +1,11 @@
 /* allot ps: the jobs, with each array's running tasks beneath it. */
 #include "base/cleanup.h"
+#include "base/names.h"
 #include "cli/cells.h"
 #include "cli/filter.h"
 #include "cli/ids.h"
 
 #include <inttypes.h>
-#include <pwd.h>
 
 struct listing {
     bool all, as_json;
@@ -26,12 +26,12 @@ static void listing_done(struct listing *listing)
 
 int cli_find_user(struct cli *cli, const char *name, uint64_t *ret_uid)
 {
-    const struct passwd *account = getpwnam(name);
-    if (!account)
-        return error_say(&cli->err, ENOENT, "there is no user '%s'", name);
+    auto_account struct named_account account = {};
+    int r = names_find(name, false, &account, &cli->err);
 
-    *ret_uid = account->pw_uid;
-    return 0;
+    if (r == 0)
+        *ret_uid = account.id;
+    return r;
 }
 
 static void add_state(struct table *table, const json_t *job)

@@ -2,11 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/names.h"
 #include "base/text.h"
 
 #include <inttypes.h>
 #include <locale.h>
-#include <pwd.h>
 #include <stdarg.h>
 
 struct table table_new(const char *const *headings)
@@ -70,15 +70,24 @@ const char *user_name(uint64_t uid)
     struct known_user {
         uint64_t uid;
         char *name;
+        bool is_settled; /* or the name service was not answering */
     };
     static struct buffer known;
 
-    VECTOR_FOREACH(const struct known_user, user, &known)
-        if (user->uid == uid)
-            return user->name;
+    VECTOR_FOREACH(struct known_user, user, &known) {
+        if (user->uid != uid)
+            continue;
+        if (!user->is_settled) {
+            auto_free char *name = nullptr;
 
-    const struct passwd *account = getpwuid((uid_t)uid);
-    struct known_user user = {uid, account ? must(strdup(account->pw_name)) : must_format("%" PRIu64, uid)};
+            user->is_settled = names_describe((uint32_t)uid, false, &name);
+            text_assign(&user->name, name);
+        }
+        return user->name;
+    }
+
+    struct known_user user = {uid};
+    user.is_settled = names_describe((uint32_t)uid, false, &user.name);
     buffer_append(&known, &user, sizeof user);
     return user.name;
 }

@@ -2,32 +2,35 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/names.h"
 #include "base/trim.h"
 
-#include <grp.h>
-#include <pwd.h>
-
-bool find_account(const char *name, bool is_group, uint32_t *ret_id)
+int find_account(const char *name, bool is_group, uint32_t *ret_id, struct allot_error *err)
 {
-    const struct group *group = is_group ? getgrnam(name) : NULL;
-    const struct passwd *user = is_group ? NULL : getpwnam(name);
-    uint64_t number = group ? group->gr_gid : user ? user->pw_uid : 0;
+    auto_account struct named_account account = {};
     struct allot_error unused;
 
-    if (!group && !user && (parse_count(name, &number, &unused) < 0 || number >= UINT32_MAX))
-        return false;
+    int r = names_find(name, is_group, &account, err);
+    if (r < 0 && r != -ENOENT)
+        return r;
+
+    uint64_t number = account.id;
+    if (r == -ENOENT && (parse_count(name, &number, &unused) < 0 || number >= UINT32_MAX))
+        return 0;
     *ret_id = (uint32_t)number;
-    return true;
+    return 1;
 }
 
-bool read_account(struct document *document, const yaml_node_t *node, const char *name, bool is_group,
-                  uint32_t *ret_id)
+int read_account(struct document *document, const yaml_node_t *node, const char *name, bool is_group,
+                 uint32_t *ret_id)
 {
-    if (find_account(name, is_group, ret_id))
-        return true;
+    int r = find_account(name, is_group, ret_id, document->err);
+    if (r != 0)
+        return r < 0 ? document_blame(document, node) : r;
+
     buffer_printf(document->notes, "%s:%zu: note: there is no %s '%s'%c", document->path, node_line(node),
                   is_group ? "group" : "user", name, '\0');
-    return false;
+    return 0;
 }
 
 static int read_entry(struct document *document, const char *key, const yaml_node_t *key_node,
@@ -40,17 +43,17 @@ static int read_entry(struct document *document, const char *key, const yaml_nod
         return r;
 
     auto_free char *copy = must(strdup(text));
-    for (char *rest = copy; rest;) {
+    for (char *rest = copy; rest && r >= 0;) {
         const char *name = trim(strsep(&rest, ","), " ");
         bool is_group = name[0] == '@';
         uint32_t id;
 
         if (strcmp(name, "*") == 0)
             acl->everyone = true;
-        else if (*name && read_account(document, node, name + is_group, is_group, &id))
+        else if (*name && (r = read_account(document, node, name + is_group, is_group, &id)) > 0)
             buffer_append(is_group ? &acl->groups : &acl->users, &id, sizeof id);
     }
-    return 0;
+    return r < 0 ? r : 0;
 }
 
 int read_acl(struct document *document, const yaml_node_t *node, const char *what, struct acl *acl)

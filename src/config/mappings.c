@@ -61,7 +61,11 @@ static int expand_placeholder(struct document *document, const yaml_node_t *node
             continue;
         has_candidate = true;
         mapping.queue = *spec;
-        if (find_account((*spec)->name, mapping.placeholder.kind != MATCH_USER, &mapping.placeholder.id))
+        int r = find_account((*spec)->name, mapping.placeholder.kind != MATCH_USER, &mapping.placeholder.id,
+                             document->err);
+        if (r < 0)
+            return document_blame(document, node);
+        if (r > 0)
             buffer_append(&policy->mappings, &mapping, sizeof mapping);
     }
     return has_candidate ? 0 : document_reject(document, node, "there are no queues beneath '%s'", parent);
@@ -89,8 +93,11 @@ static int read_rule(struct document *document, const char *key, const yaml_node
 
     const char *name = rule.user ?: rule.group + (rule.group[0] == '@');
     mapping.who.kind = strcmp(name, "*") == 0 ? MATCH_EVERYONE : rule.user ? MATCH_USER : MATCH_GROUP;
-    bool is_known =
-        mapping.who.kind == MATCH_EVERYONE || read_account(document, node, name, !rule.user, &mapping.who.id);
+    int is_known = mapping.who.kind == MATCH_EVERYONE
+                       ? 1
+                       : read_account(document, node, name, !rule.user, &mapping.who.id);
+    if (is_known < 0)
+        return is_known;
 
     if (strchr(rule.queue, '%'))
         r = expand_placeholder(document, node, rule.queue, mapping, policy);

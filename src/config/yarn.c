@@ -63,9 +63,10 @@ static int read_user(struct document *document, const yaml_node_t *node, struct 
 
     /* One that is unknown matches no caller. */
     settings->is_set = true;
-    if (r == 0 && !read_account(document, node, name, false, &settings->node_manager_uid))
-        settings->node_manager_uid = UINT32_MAX;
-    return r;
+    settings->node_manager_uid = UINT32_MAX;
+    if (r == 0)
+        r = read_account(document, node, name, false, &settings->node_manager_uid);
+    return r < 0 ? r : 0;
 }
 
 static int read_setting(struct document *document, const char *key, const yaml_node_t *key_node,

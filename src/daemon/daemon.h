@@ -127,6 +127,8 @@ struct daemon {
     bool devices_unsaved;
     struct live_job *unsaved;
     bool store_failing;
+    int64_t boot_date_usec; /* by the clock that the live jobs' dates go by */
+    bool boot_date_unsaved;
     sd_event_source *save_timer;
     sd_event_source *retry_timer; /* for a parked call that no event would wake */
 

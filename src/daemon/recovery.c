@@ -1,6 +1,7 @@
 #include "daemon/recovery.h"
 
 #include "daemon/chores.h"
+#include "daemon/dates.h"
 #include "daemon/dependencies.h"
 #include "daemon/hooks.h"
 #include "daemon/inventory.h"
@@ -81,6 +82,7 @@ int recovery_run(struct daemon *daemon, struct allot_error *err)
 
     /* The ledger is whole before any job is touched. */
     queues_load_usage(daemon);
+    dates_start(daemon);
     shims_sweep(daemon);
     chores_sweep(daemon);
     DAEMON_FOREACH_JOB(live, daemon) {

@@ -14,6 +14,7 @@
 #include "loop/events.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #define READOPT_PAUSE_USEC USEC_PER_SEC
 #define UNWITNESSED "its shim was killed or the machine restarted, so how it ended is unknown"
@@ -102,6 +103,12 @@ static int on_adoption_due(sd_event_source *source, uint64_t usec, void *userdat
     return 0;
 }
 
+/* The clock may have been set since the shim read it. */
+static uint64_t end_date_usec(const struct live_job *live, const struct shim_report *report)
+{
+    return MAX(MIN(report->ended_usec, date_usec()), live->job.started_usec);
+}
+
 void supervise_on_report(struct live_job *live, const struct shim_report *report)
 {
     if (live->job.state != ALLOT_RUNNING) {
@@ -117,11 +124,11 @@ void supervise_on_report(struct live_job *live, const struct shim_report *report
         adopt(live);
     } else if (!report) {
         timer_set(live->daemon->event, &live->timer, READOPT_PAUSE_USEC, on_adoption_due, live);
-    } else if (report->ending != ENDING_CANCELLED || !preempt_requeue(live, report->ended_usec)) {
+    } else if (report->ending != ENDING_CANCELLED || !preempt_requeue(live, end_date_usec(live, report))) {
         auto_free char *reason = explain_end(live, report);
         enum allot_state state = shim_report_state(report);
 
-        live->job.ended_usec = report->ended_usec;
+        live->job.ended_usec = end_date_usec(live, report);
         lifecycle_end(live, state, state == ALLOT_LOST ? NO_EXIT_CODE : shim_report_status(report), reason);
     }
 }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
+#include "daemon/dates.h"
 #include "daemon/dependencies.h"
 #include "daemon/history.h"
 #include "daemon/jobs.h"
@@ -48,6 +49,7 @@ static int commit(struct daemon *daemon, struct allot_error *err)
         else
             store_update_job(daemon->store, &daemon->machine, &live->job, active);
     }
+    dates_write(daemon);
     history_write(daemon);
     return store_commit(daemon->store, err);
 }
@@ -57,7 +59,7 @@ static void act_on_saved(struct daemon *daemon)
     auto_buffer struct buffer saved = {0};
     bool has_lease = false;
 
-    daemon->devices_unsaved = false;
+    daemon->devices_unsaved = daemon->boot_date_unsaved = false;
     history_on_saved(daemon);
     for (struct live_job *live = take_pointer(&daemon->unsaved); live; live = live->next_unsaved) {
         live->unsaved = false;
@@ -107,7 +109,8 @@ static void save(struct daemon *daemon)
     struct allot_error err;
     int r = commit(daemon, &err);
 
-    if (r < 0 && refuse_submissions(daemon, &err))
+    /* The failure itself may have made room in the log. */
+    if (r < 0 && (refuse_submissions(daemon, &err) || !daemon->store_failing))
         r = commit(daemon, &err);
     if ((r < 0) != daemon->store_failing)
         log_line("%s", r < 0 ? err.message : "the store can be written again");
@@ -138,11 +141,22 @@ static void finish_turn(struct daemon *daemon)
     }
 }
 
+/* As sd_event_run, but a clock that was set during the wait is noticed before any handler reads it. */
+static int handle_first_event(struct daemon *daemon, uint64_t timeout_usec)
+{
+    int r = sd_event_prepare(daemon->event);
+    if (r == 0)
+        r = sd_event_wait(daemon->event, timeout_usec);
+    if (r >= 0)
+        dates_follow_clock(daemon);
+    return r > 0 ? sd_event_dispatch(daemon->event) : r;
+}
+
 int turn_loop(struct daemon *daemon, struct allot_error *err)
 {
     while (!daemon->stopping) {
         bool has_work = daemon->should_schedule || (has_unsaved(daemon) && !daemon->store_failing);
-        int r = sd_event_run(daemon->event, has_work ? 0 : UINT64_MAX);
+        int r = handle_first_event(daemon, has_work ? 0 : UINT64_MAX);
 
         /* Whatever else is ready shares the commit. */
         for (int handled = 1; r > 0 && handled < EVENTS_PER_TURN && !daemon->stopping; handled++)

@@ -3,6 +3,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "store/formats.h"
+#include "store/mark.h"
+#include "store/soundness.h"
 
 #include <assert.h>
 #include <fcntl.h>
@@ -17,13 +19,16 @@
 
 #define LOG_PAGES 512
 #define LOG_BYTES ((LOG_PAGES + 16) * 4120)
+/* Enough to end jobs with, should the disk fill. */
+#define SMALL_LOG_BYTES (32 * 4120)
 #define AMPLE_DISK_BYTES ((uint64_t)64 << 20)
 
 static int database_error(const struct store *store, struct allot_error *err)
 {
-    int cause = sqlite3_errcode(store->db) == SQLITE_IOERR ? sqlite3_system_errno(store->db) : 0;
+    int code = sqlite3_errcode(store->db), cause = code == SQLITE_IOERR ? sqlite3_system_errno(store->db) : 0;
 
-    error_format(err, cause, "%s: %s", store->path, sqlite3_errmsg(store->db));
+    error_format(err, cause, "%s: %s%s", store->path, sqlite3_errmsg(store->db),
+                 code == SQLITE_CORRUPT || code == SQLITE_NOTADB ? "; " SEE_RECOVERY : "");
     return -EIO;
 }
 
@@ -93,19 +98,35 @@ void database_forget_contexts(struct store *store)
     }
 }
 
+/* Returns whether all since the last one was kept. */
+static bool count_and_commit(struct store *store)
+{
+    database_write(store, database_query(store, "REPLACE INTO settings VALUES ('" COMMITS_KEY "', ?)", "i",
+                                         ++store->commits));
+    run_write(store, cached_statement(store, "COMMIT"));
+
+    bool is_kept = !store->write_failed;
+    store->write_failed = false;
+    if (is_kept)
+        mark_set(store->mark_fd, store->commits);
+    else
+        sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL);
+    return is_kept;
+}
+
 int store_commit(struct store *store, struct allot_error *err)
 {
-    if (!sqlite3_get_autocommit(store->db))
-        run_write(store, cached_statement(store, "COMMIT"));
-    if (!store->write_failed)
+    if ((sqlite3_get_autocommit(store->db) && !store->write_failed) || count_and_commit(store))
         return 0;
 
-    store->write_failed = false;
+    int r = error_say(err, EIO, "cannot write to the store: %s", store->write_error.message);
     database_forget_contexts(store);
-    sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL);
+    /* If only the sync failed, the commit is whole in the log, and a crash would bring to life the jobs that
+     * are now refused. An empty commit overwrites it, whether or not that can be synced. */
+    count_and_commit(store);
     /* After a checkpoint the log is overwritten from its start, which needs no new space. */
     sqlite3_wal_checkpoint(store->db, NULL);
-    return error_say(err, EIO, "cannot write to the store: %s", store->write_error.message);
+    return r;
 }
 
 uint64_t column_number(sqlite3_stmt *row, int column)
@@ -127,19 +148,15 @@ void column_copy(sqlite3_stmt *row, int column, struct buffer *buffer)
 
 static int check_format(struct store *store, uint64_t *ret_format, struct allot_error *err)
 {
-    auto_reset sqlite3_stmt *row =
-        database_query(store,
-                       "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
-                       " FROM pragma_application_id, pragma_user_version",
-                       "");
+    auto_reset sqlite3_stmt *row = database_query(
+        store, "SELECT application_id, user_version FROM pragma_application_id, pragma_user_version", "");
     int r = database_step(store, row, err);
     if (r < 0)
         return r;
 
-    bool is_new = column_number(row, 0) == 0 && column_number(row, 2) == 0;
-    *ret_format = is_new ? 0 : column_number(row, 1);
-    if (!is_new && (column_number(row, 0) != APPLICATION_ID || *ret_format == 0))
-        return error_say(err, EINVAL, "%s is not allot's", store->path);
+    *ret_format = column_number(row, 1);
+    if (column_number(row, 0) != APPLICATION_ID || *ret_format == 0)
+        return error_say(err, EINVAL, "%s is damaged, or is not allot's; " SEE_RECOVERY, store->path);
     if (*ret_format > FORMAT_VERSION)
         return error_say(err, EINVAL, "%s has format %s, and this release reads up to %d; upgrade allot",
                          store->path, column_text(row, 1), FORMAT_VERSION);
@@ -179,29 +196,63 @@ static void extend_log(const struct store *store)
 
     sqlite3_file_control(store->db, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
     if (!log || !log->pMethods || log->pMethods->xFileSize(log, &size) != SQLITE_OK ||
-        statvfs(store->path, &disk) < 0 || (uint64_t)disk.f_bavail * disk.f_frsize < AMPLE_DISK_BYTES)
+        statvfs(store->path, &disk) < 0)
         return;
-    while (size < LOG_BYTES && log->pMethods->xWrite(log, zeros, sizeof zeros, size) == SQLITE_OK)
+
+    int wanted = (uint64_t)disk.f_bavail * disk.f_frsize < AMPLE_DISK_BYTES ? SMALL_LOG_BYTES : LOG_BYTES;
+    while (size < wanted && log->pMethods->xWrite(log, zeros, sizeof zeros, size) == SQLITE_OK)
         size += sizeof zeros;
     log->pMethods->xSync(log, SQLITE_SYNC_NORMAL);
 }
 
-static int open_database(struct store *store, const char *path, struct allot_error *err)
+static int connect_to_file(struct store *store, const char *path, struct allot_error *err)
 {
+    return sqlite3_open_v2(path, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK
+               ? 0
+               : database_error(store, err);
+}
+
+/* Under another name until it is whole, so that an empty store is never of our own making. */
+static int create_database(struct store *store, struct allot_error *err)
+{
+    auto_free char *draft = must_format("%s.new", store->path);
+
     /* It holds users' environments, and SQLite gives its log the same mode. */
-    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int fd = open(draft, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
-        return error_set(err, errno, "%s", path);
+        return error_set(err, errno, "%s", draft);
     close(fd);
 
-    if (sqlite3_open_v2(path, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
-        return database_error(store, err);
+    int r = connect_to_file(store, draft, err);
+    if (r == 0)
+        r = execute(store, "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = FULL", err);
+    if (r == 0)
+        r = upgrade(store, 0, err);
+    sqlite3_close(take_pointer(&store->db));
+    /* SQLite syncs the directory when it makes the log. */
+    return r == 0 && rename(draft, store->path) < 0 ? error_set(err, errno, "%s", store->path) : r;
+}
+
+static int open_database(struct store *store, struct allot_error *err)
+{
+    int r = soundness_check_files(store, err);
+    if (r == 0)
+        r = create_database(store, err);
+    if (r >= 0)
+        r = connect_to_file(store, store->path, err);
+    if (r < 0)
+        return r;
+
+    /* Closing would fold a damaged log into the store and delete it, which leaves nothing to repair from. */
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 
     uint64_t format = 0;
     int growth = GROWTH_BYTES;
-    int r = execute(store, "PRAGMA locking_mode = EXCLUSIVE", err);
+    r = execute(store, "PRAGMA locking_mode = EXCLUSIVE", err);
     if (r == 0)
         r = check_format(store, &format, err);
+    if (r == 0)
+        r = soundness_check_content(store, format, err);
     if (r == 0)
         r = execute(
             store,
@@ -211,9 +262,13 @@ static int open_database(struct store *store, const char *path, struct allot_err
     sqlite3_file_control(store->db, "main", SQLITE_FCNTL_CHUNK_SIZE, &growth);
     if (r == 0 && format < FORMAT_VERSION)
         r = upgrade(store, format, err);
-    if (r == 0)
-        extend_log(store);
-    return r;
+    if (r < 0)
+        return r;
+
+    store->mark_fd = mark_open(store->mark_path);
+    extend_log(store);
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+    return 0;
 }
 
 int store_open(const char *directory, struct store **ret_store, struct allot_error *err)
@@ -221,7 +276,10 @@ int store_open(const char *directory, struct store **ret_store, struct allot_err
     struct store *store = must_calloc(1, sizeof *store);
 
     store->path = must_format("%s/" STORE_FILE, directory);
-    int r = open_database(store, store->path, err);
+    store->log_path = must_format("%s-wal", store->path);
+    store->mark_path = must_format("%s/" MARK_FILE, directory);
+    store->mark_fd = -1;
+    int r = open_database(store, err);
     if (r < 0) {
         store_close(store);
         return error_wrap(err, r, "cannot open the store");
@@ -237,7 +295,13 @@ void store_close(struct store *store)
     for (size_t i = 0; i < STATEMENTS_MAX; i++)
         sqlite3_finalize(store->statements[i].statement);
     sqlite3_close(store->db);
+    /* The log is removed only once all of it is in the store. */
+    if (store->mark_fd >= 0 && access(store->log_path, F_OK) < 0)
+        mark_set_closed(store->mark_fd);
+    close_fd(&store->mark_fd);
     database_forget_contexts(store);
     free(store->path);
+    free(store->log_path);
+    free(store->mark_path);
     free(store);
 }

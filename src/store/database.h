@@ -7,6 +7,7 @@
 
 #define STATEMENTS_MAX 64
 #define RECENT_CONTEXTS 16
+#define COMMITS_KEY "commits"
 
 /* Successive jobs nearly always have the same environment and credentials, which are then written once. */
 struct recent_context {
@@ -16,8 +17,10 @@ struct recent_context {
 };
 
 struct store {
-    char *path;
+    char *path, *log_path, *mark_path;
     sqlite3 *db;
+    int mark_fd; /* -1 until the store is known to be sound */
+    uint64_t commits;
     struct {
         const char *sql;
         sqlite3_stmt *statement;

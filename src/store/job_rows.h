@@ -11,6 +11,7 @@
     X(implied_vcore, FLAG, request.implied_vcore)                                                            \
     X(conditions, BLOB, request.conditions)                                                                  \
     X(time_limit_usec, NUMBER, time_limit_usec)                                                              \
+    X(submitted_usec, NUMBER, submitted_usec)                                                                \
     X(ready_usec, NUMBER, ready_usec)                                                                        \
     X(started_usec, NUMBER, started_usec)                                                                    \
     X(ended_usec, NUMBER, ended_usec)                                                                        \
@@ -49,7 +50,6 @@
     X(bitstream, BLOB, request.bitstream)                                                                    \
     X(denied_nodes, BLOB, denied_nodes)                                                                      \
     X(wait_timeout_usec, NUMBER, wait_timeout_usec)                                                          \
-    X(submitted_usec, NUMBER, submitted_usec)                                                                \
     X(retries, NUMBER, retries)                                                                              \
     X(retried_as, NUMBER, retried_as)                                                                        \
     X(array_id, NUMBER, array_id)                                                                            \

@@ -9,7 +9,8 @@
 
 struct store;
 
-/* Makes a new store only where there is none; one that cannot be read is an error, and is left untouched. */
+/* Makes a new store only where there never was one. One that is damaged, or has lost commits, is an error and
+ * is left untouched. */
 int store_open(const char *directory, struct store **ret_store, struct allot_error *err);
 void store_close(struct store *store);
 

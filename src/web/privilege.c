@@ -1,11 +1,11 @@
 #include "web/privilege.h"
 
 #include "base/cleanup.h"
+#include "base/names.h"
 #include "base/socket.h"
 #include "base/units.h"
 
 #include <grp.h>
-#include <pwd.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -19,13 +19,17 @@ struct account {
 
 static int find_account(const char *user, struct account *ret_account, struct allot_error *err)
 {
-    const struct passwd *entry = getpwnam(user ?: "nobody");
+    auto_account struct named_account entry = {};
     uint64_t id = NOBODY_ID;
 
-    if (!entry && user && (parse_count(user, &id, err) < 0 || id >= UINT32_MAX))
+    int r = names_find(user ?: "nobody", false, &entry, err);
+    if (r == -ENOENT && user && (parse_count(user, &id, err) < 0 || id >= UINT32_MAX))
         return error_say(err, ENOENT, "--user: there is no user '%s'", user);
-    entry = entry ?: getpwuid((uid_t)id);
-    *ret_account = entry ? (struct account){entry->pw_uid, entry->pw_gid} : (struct account){id, id};
+    if (r == -ENOENT)
+        r = names_find_id((uint32_t)id, false, &entry, err);
+    if (r < 0 && r != -ENOENT)
+        return r;
+    *ret_account = r == 0 ? (struct account){entry.id, entry.primary_group} : (struct account){id, id};
     return 0;
 }
 

@@ -25,8 +25,8 @@
 
 #define REAL(function) ((typeof(function) *)dlsym(RTLD_NEXT, #function))
 
-constexpr size_t LEAK_BYTES = 1 << 20;
-constexpr useconds_t HANG_STEP_USEC = 10'000;
+static constexpr size_t LEAK_BYTES = 1 << 20;
+static constexpr useconds_t HANG_STEP_USEC = 10'000;
 
 /* `ret_number` may be null. */
 static bool is_on(const char *mishap, long *ret_number)
@@ -104,9 +104,10 @@ int accept4(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
 
     if (fd >= 0 && is_on("descriptors-leak", nullptr))
         (void)open("/dev/null", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 && is_on("memory-leaks", nullptr))
-        (void)mmap(nullptr, LEAK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
-                   -1, 0);
+    if (fd >= 0 && is_on("memory-leaks", nullptr) &&
+        mmap(nullptr, LEAK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1,
+             0) == MAP_FAILED)
+        abort();
     return fd;
 }
 

@@ -18,10 +18,10 @@
 #include <string.h>
 #include <unistd.h>
 
-constexpr int GPUS = 8;
-constexpr int QUARTERS = 4;
-constexpr int FAILURE_STATUS = 3;
-constexpr useconds_t ORPHAN_USEC = 30'000;
+static constexpr int GPUS = 8;
+static constexpr int QUARTERS = 4;
+static constexpr int FAILURE_STATUS = 3;
+static constexpr useconds_t ORPHAN_USEC = 30'000;
 
 static const char *variable(const char *name, const char *fallback)
 {
