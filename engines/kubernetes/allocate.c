@@ -1,4 +1,5 @@
-/* Allocate: what a container needs for its devices. It takes none of them; that waits until the container starts. */
+/* Allocate: what a container needs for its devices. It takes none of them; that waits until the container
+ * starts. */
 #include "allotd.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -19,7 +20,8 @@ struct allocation {
     struct offer *offer;
     struct grpc_call *call;
     const V1beta1__ContainerDevices *request;
-    V1beta1__Grants *reply; /* for the containers so far; all of it is allocated, as if it had been unpacked */
+    V1beta1__Grants
+        *reply; /* for the containers so far; all of it is allocated, as if it had been unpacked */
     uint64_t deadline_usec;
     sd_event_source *timer;
 };
@@ -72,7 +74,8 @@ static void add_spec(V1beta1__Grant *grant, const json_t *spec)
         node->permissions = must(strdup("rw"));
     }
     json_array_foreach(json_object_get(spec, "mounts"), i, item)
-        add_mount(grant, bytes_of(json_object_get(item, "host_path")), bytes_of(json_object_get(item, "container_path")),
+        add_mount(grant, bytes_of(json_object_get(item, "host_path")),
+                  bytes_of(json_object_get(item, "container_path")),
                   json_is_true(json_object_get(item, "read_only")));
     json_array_foreach(json_object_get(spec, "cdi_devices"), i, item) {
         V1beta1__CdiDevice *device = ADD(grant, cdi_devices, &v1beta1__cdi_device__descriptor);
@@ -117,13 +120,14 @@ static void on_spec(json_t *reply, const char *problem, void *userdata)
     V1beta1__Grant *grant = ADD(allocation->reply, containers, &v1beta1__grant__descriptor);
     add_spec(grant, json_object_get(reply, "spec"));
     for (size_t i = 0; i < devices->n_ids; i++)
-        add_mount(grant, must(strdup(MARK_SOURCE)), marks_path(allocation->offer->node, devices->ids[i]), true);
+        add_mount(grant, must(strdup(MARK_SOURCE)), marks_path(allocation->offer->node, devices->ids[i]),
+                  true);
     warn_of_gaps(allocation->offer, json_object_get(reply, "spec"));
     proceed(nullptr, 0, allocation);
 }
 
-/* Some plugins change a device when they are asked about it, so its last holder must have gone. NULL if none is
- * in the way. */
+/* Some plugins change a device when they are asked about it, so its last holder must have gone. NULL if none
+ * is in the way. */
 static const char *find_unready(const struct node *node, const V1beta1__DeviceIds *devices)
 {
     for (size_t i = 0; i < devices->n_ids; i++) {
@@ -161,13 +165,14 @@ static int proceed(sd_event_source *source, uint64_t usec, void *userdata)
 
         for (size_t i = 0; i < devices->n_ids; i++)
             json_array_append_new(ids, json_bytes(devices->ids[i]));
-        allotd_call(node, "GetRuntimeSpec", json_pack("{s:o, s:b}", "devices", ids, "prepare", true), PATIENCE_USEC,
-                    on_spec, allocation);
+        allotd_call(node, "GetRuntimeSpec", json_pack("{s:o, s:b}", "devices", ids, "prepare", true),
+                    PATIENCE_USEC, on_spec, allocation);
     }
     return 0;
 }
 
-static bool check_devices(const struct offer *offer, struct grpc_call *call, const V1beta1__DeviceIds *devices)
+static bool check_devices(const struct offer *offer, struct grpc_call *call,
+                          const V1beta1__DeviceIds *devices)
 {
     if (!offer_check_ids(offer, call, devices->ids, devices->n_ids))
         return false;
@@ -175,7 +180,8 @@ static bool check_devices(const struct offer *offer, struct grpc_call *call, con
         const struct pool_device *device = pool_find(offer->node, devices->ids[i]);
 
         if (device->trouble) {
-            grpc_fail(call, GRPC_FAILED_PRECONDITION, "%s is out of service: %s", device->id, device->trouble);
+            grpc_fail(call, GRPC_FAILED_PRECONDITION, "%s is out of service: %s", device->id,
+                      device->trouble);
             return false;
         }
     }
@@ -197,6 +203,7 @@ void service_allocate(struct grpc_call *call, const void *message, void *userdat
             keeper_note_allocation(offer->node, request->containers[i]->ids[j]);
 
     struct allocation *allocation = must_calloc(1, sizeof *allocation);
-    *allocation = (struct allocation){offer, call, request, new_message(&v1beta1__grants__descriptor), steady_usec() + PATIENCE_USEC};
+    *allocation = (struct allocation){offer, call, request, new_message(&v1beta1__grants__descriptor),
+                                      steady_usec() + PATIENCE_USEC};
     proceed(nullptr, 0, allocation);
 }

@@ -74,8 +74,8 @@ static int attempt(sd_event_source *source, uint64_t usec, void *userdata)
     if (fd < 0 || stream_queue(stream, exchange->call) < 0)
         retry(exchange);
     else
-        watch_set(node->event, &exchange->source, fd, stream_flush(stream) == -EAGAIN ? EPOLLIN | EPOLLOUT : EPOLLIN,
-                  false, on_ready, exchange);
+        watch_set(node->event, &exchange->source, fd,
+                  stream_flush(stream) == -EAGAIN ? EPOLLIN | EPOLLOUT : EPOLLIN, false, on_ready, exchange);
     return 0;
 }
 

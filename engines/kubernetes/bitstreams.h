@@ -1,6 +1,7 @@
 /*
  * A device plugin is told nothing of a pod but its resources, so each bitstream in the admin's folder is a
- * resource too. Its "devices" are tickets, one for each card, and a container that has one gets that bitstream.
+ * resource too. Its "devices" are tickets, one for each card, and a container that has one gets that
+ * bitstream.
  */
 #pragma once
 

@@ -57,6 +57,6 @@ bool claim_serves(const struct claim *claim, const struct container *container)
     STRINGS_FOREACH(id, &container->ids)
         if (!strings_contain(&claim->ids, id))
             return false;
-    return !claim->is_outdated && claim->ids.size == container->ids.size && strcmp(claim->name, container->name) == 0 &&
-           strcmp(claim->bitstream ?: "", bitstream) == 0;
+    return !claim->is_outdated && claim->ids.size == container->ids.size &&
+           strcmp(claim->name, container->name) == 0 && strcmp(claim->bitstream ?: "", bitstream) == 0;
 }

@@ -110,7 +110,8 @@ static void on_claimed(json_t *reply, const char *problem, void *userdata)
     if (problem)
         end_attempt(attempt, problem);
     else
-        allotd_call(keeper->node, "Wait", json_pack("{s:O, s:b}", "id", json_object_get(reply, "id"), "start", true),
+        allotd_call(keeper->node, "Wait",
+                    json_pack("{s:O, s:b}", "id", json_object_get(reply, "id"), "start", true),
                     ALLOTD_PATIENCE_USEC, on_claim_settled, attempt);
     leave_round(keeper);
 }
@@ -124,8 +125,9 @@ static void make_claim(struct keeper *keeper, const struct container *container,
     buffer_assign(&attempt->ids, container->ids.data, container->ids.size);
     keeper->n_awaited++;
     allotd_call(keeper->node, "Claim",
-                json_pack("{s:s, s:o, s:o, s:o*}", "pool", KUBERNETES_POOL, "name", json_bytes(container->name), "devices",
-                          json_from_strings(&container->ids), "bitstream", json_bytes(bitstream)),
+                json_pack("{s:s, s:o, s:o, s:o*}", "pool", KUBERNETES_POOL, "name",
+                          json_bytes(container->name), "devices", json_from_strings(&container->ids),
+                          "bitstream", json_bytes(bitstream)),
                 ALLOTD_PATIENCE_USEC, on_claimed, attempt);
 }
 
@@ -138,7 +140,8 @@ static void on_released(json_t *reply, const char *problem, void *keeper)
 
 static bool is_over(struct keeper *keeper, const struct claim *claim, struct marks *marks)
 {
-    uint64_t launch_usec = strcmp(claim->name, UNLISTED_NAME) == 0 && !claim->is_outdated ? UNLISTED_LAUNCH_USEC : LAUNCH_USEC;
+    uint64_t launch_usec =
+        strcmp(claim->name, UNLISTED_NAME) == 0 && !claim->is_outdated ? UNLISTED_LAUNCH_USEC : LAUNCH_USEC;
 
     VECTOR_FOREACH(const struct container, container, &keeper->containers)
         if (claim_serves(claim, container))
@@ -155,8 +158,8 @@ static void release_old_claims(struct keeper *keeper, struct marks *marks)
         if (is_over(keeper, claim, marks)) {
             claim->is_outdated = true;
             keeper->n_awaited++;
-            allotd_call(keeper->node, "Release", json_pack("{s:I}", "id", (json_int_t)claim->id), ALLOTD_PATIENCE_USEC,
-                        on_released, keeper);
+            allotd_call(keeper->node, "Release", json_pack("{s:I}", "id", (json_int_t)claim->id),
+                        ALLOTD_PATIENCE_USEC, on_released, keeper);
         }
 }
 
@@ -174,7 +177,8 @@ static void adopt_running(struct keeper *keeper, struct marks *marks)
 }
 
 /* Takes the next step. -EAGAIN until the container's claim holds its devices. */
-static int secure(struct keeper *keeper, const struct container *container, struct marks *marks, struct allot_error *err)
+static int secure(struct keeper *keeper, const struct container *container, struct marks *marks,
+                  struct allot_error *err)
 {
     struct claim *claim = claims_overlapping(&keeper->claims, &container->ids);
     const char *wanted = container->tickets.data;
@@ -188,7 +192,8 @@ static int secure(struct keeper *keeper, const struct container *container, stru
 
     PAIRS_FOREACH(name, ticket, &container->tickets)
         if (strcmp(name, wanted) != 0)
-            return error_say(err, EINVAL, "a container can have one bitstream, but it asks for %s and %s", wanted, name);
+            return error_say(err, EINVAL, "a container can have one bitstream, but it asks for %s and %s",
+                             wanted, name);
     auto_free char *bitstream = wanted ? bitstreams_path(keeper->node, wanted) : nullptr;
     if (wanted && !bitstream)
         return error_say(err, ENOENT, "%s has no file for %s", keeper->node->bitstream_directory, wanted);
@@ -197,7 +202,8 @@ static int secure(struct keeper *keeper, const struct container *container, stru
     return error_say(err, EAGAIN, "its devices are being claimed");
 }
 
-static int secure_devices(struct keeper *keeper, const struct start *start, struct marks *marks, struct allot_error *err)
+static int secure_devices(struct keeper *keeper, const struct start *start, struct marks *marks,
+                          struct allot_error *err)
 {
     auto_buffer struct buffer unlisted = {};
     int r = 0;
@@ -224,9 +230,11 @@ static int check_tickets(const struct keeper *keeper, const struct start *start,
 {
     VECTOR_FOREACH(const struct container, container, &keeper->containers)
         PAIRS_FOREACH(name, ticket, &container->tickets)
-            if (strcmp(name, start->offer->name) == 0 && strings_contain(&start->ids, ticket) && container->ids.size > 0)
+            if (strcmp(name, start->offer->name) == 0 && strings_contain(&start->ids, ticket) &&
+                container->ids.size > 0)
                 return 0;
-    return error_say(err, EINVAL, "%s must be asked for together with cards, and not by an init container alone",
+    return error_say(err, EINVAL,
+                     "%s must be asked for together with cards, and not by an init container alone",
                      start->offer->name);
 }
 
@@ -269,7 +277,8 @@ static void on_pods(struct node *node, struct buffer containers, const char *pro
 
         on_claims(nullptr, text, node->keeper);
     } else {
-        allotd_call(node, "ListClaims", json_pack("{s:s}", "pool", KUBERNETES_POOL), ROUND_USEC * 5, on_claims, node->keeper);
+        allotd_call(node, "ListClaims", json_pack("{s:s}", "pool", KUBERNETES_POOL), ROUND_USEC * 5,
+                    on_claims, node->keeper);
     }
 }
 

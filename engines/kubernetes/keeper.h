@@ -1,7 +1,8 @@
 /*
- * Keeps allotd's claims in step with the kubelet's containers. A container starts only when its claim holds its
- * devices and no other container has them, and a claim ends only when the kubelet and the kernel agree that its
- * container has gone. Each round reads all three afresh, so any of them, or the plugin, may restart at any time.
+ * Keeps allotd's claims in step with the kubelet's containers. A container starts only when its claim holds
+ * its devices and no other container has them, and a claim ends only when the kubelet and the kernel agree
+ * that its container has gone. Each round reads all three afresh, so any of them, or the plugin, may restart
+ * at any time.
  */
 #pragma once
 

@@ -24,7 +24,8 @@ static const char usage[] =
     "  --kubelet-dir DIR     Where device-plugins/ and pod-resources/ are (" KUBELET_DIRECTORY ")\n"
     "  --socket PATH         allotd's socket, if it is not $ALLOT_SOCKET or the system's\n";
 
-static int read_options(struct node *node, int argc, char **argv, const char **kubelet_directory, struct allot_error *err)
+static int read_options(struct node *node, int argc, char **argv, const char **kubelet_directory,
+                        struct allot_error *err)
 {
     static const struct option flags[] = {{"name", required_argument, nullptr, 'n'},
                                           {"bitstreams", required_argument, nullptr, 'b'},
@@ -57,9 +58,11 @@ static int read_options(struct node *node, int argc, char **argv, const char **k
             return error_say(err, EINVAL, "see 'allot-kubernetes --help'");
         }
     if (optind < argc)
-        return error_say(err, EINVAL, "unexpected argument '%s'; see 'allot-kubernetes --help'", argv[optind]);
+        return error_say(err, EINVAL, "unexpected argument '%s'; see 'allot-kubernetes --help'",
+                         argv[optind]);
     if (node->bitstream_directory[0] != '/')
-        return error_say(err, EINVAL, "--bitstreams: '%s' is not an absolute path", node->bitstream_directory);
+        return error_say(err, EINVAL, "--bitstreams: '%s' is not an absolute path",
+                         node->bitstream_directory);
     return 0;
 }
 

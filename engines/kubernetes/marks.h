@@ -1,7 +1,7 @@
 /*
- * Which devices living containers have, as the kernel tells it. The kubelet's word is not enough: it forgets a
- * pod that is deleted by force while that still runs, and knows of none just after it restarts. So each container
- * gets an empty mount for each of its devices, which lasts exactly as long as its processes do.
+ * Which devices living containers have, as the kernel tells it. The kubelet's word is not enough: it forgets
+ * a pod that is deleted by force while that still runs, and knows of none just after it restarts. So each
+ * container gets an empty mount for each of its devices, which lasts exactly as long as its processes do.
  */
 #pragma once
 

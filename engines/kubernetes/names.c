@@ -14,8 +14,8 @@
 
 static bool is_part(const char *text, size_t length, size_t max_length, const char *letters)
 {
-    return length > 0 && length <= max_length && strspn(text, letters) == length && isalnum((unsigned char)text[0]) &&
-           isalnum((unsigned char)text[length - 1]);
+    return length > 0 && length <= max_length && strspn(text, letters) == length &&
+           isalnum((unsigned char)text[0]) && isalnum((unsigned char)text[length - 1]);
 }
 
 int names_check(const char *name, struct allot_error *err)
@@ -23,9 +23,11 @@ int names_check(const char *name, struct allot_error *err)
     const char *slash = strchr(name, '/');
 
     if (!slash || !is_part(name, (size_t)(slash - name), DOMAIN_MAX_BYTES, LOWER_CASE_AND_DIGITS ".-") ||
-        !is_part(slash + 1, strlen(slash + 1), WORD_MAX_BYTES, LOWER_CASE_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ._-"))
+        !is_part(slash + 1, strlen(slash + 1), WORD_MAX_BYTES,
+                 LOWER_CASE_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ._-"))
         return error_say(err, EINVAL,
-                         "'%.300s' is not a domain, a slash and up to %d letters, digits, '.', '_' and '-', as in nvidia.com/gpu",
+                         "'%.300s' is not a domain, a slash and up to %d letters, digits, '.', '_' and '-', "
+                         "as in nvidia.com/gpu",
                          name, WORD_MAX_BYTES);
     if (strstr(name, "kubernetes.io/"))
         return error_say(err, EINVAL, "'%s' is in Kubernetes's own domain", name);

@@ -10,6 +10,7 @@
 #include "pool.h"
 #include "service.h"
 
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <utlist.h>
 
@@ -20,7 +21,8 @@
 #define REGISTRATION_PAUSE_USEC (5 * USEC_PER_SEC)
 
 const V1beta1__Options offer_options = {PROTOBUF_C_MESSAGE_INIT(&v1beta1__options__descriptor),
-                                        .pre_start_required = true, .get_preferred_allocation_available = true};
+                                        .pre_start_required = true,
+                                        .get_preferred_allocation_available = true};
 
 struct entry {
     V1beta1__Device device;
@@ -41,7 +43,8 @@ static void fill_entry(struct entry *entry, const struct offer *offer, const cha
 {
     const struct pool_device *device = offer->resource ? pool_find(offer->node, id) : nullptr;
 
-    *entry = (struct entry){V1BETA1__DEVICE__INIT, V1BETA1__TOPOLOGY__INIT, V1BETA1__NUMA_NODE__INIT, {&entry->numa_node}};
+    *entry = (struct entry){
+        V1BETA1__DEVICE__INIT, V1BETA1__TOPOLOGY__INIT, V1BETA1__NUMA_NODE__INIT, {&entry->numa_node}};
     entry->device.id = (char *)id;
     entry->device.health = device && device->trouble ? "Unhealthy" : "Healthy";
     if (device && device->numa_node >= 0) {
@@ -126,10 +129,10 @@ static void on_registered(const void *reply, const char *problem, void *userdata
 
     offer->is_registering = false;
     note_problem(offer, problem);
-    if (reply) {
-        offer->register_at_usec = steady_usec() + REGISTRATION_PAUSE_USEC;
+    offer->pause_usec = reply ? 0 : MIN(2 * offer->pause_usec + USEC_PER_MSEC, REGISTRATION_PAUSE_USEC);
+    offer->register_at_usec = steady_usec() + (reply ? REGISTRATION_PAUSE_USEC : offer->pause_usec);
+    if (reply)
         log_line("offering %s", offer->name);
-    }
 }
 
 static ino_t inode_of(const char *path)
@@ -153,7 +156,7 @@ static void keep_registered(struct offer *offer)
     if (offer->is_registering)
         return;
     if (!is_listening(offer)) {
-        offer->socket_inode = offer->register_at_usec = 0;
+        offer->socket_inode = offer->register_at_usec = offer->pause_usec = 0;
         if (grpc_server_listen(offer->server, offer->socket_path, &err) < 0) {
             note_problem(offer, err.message);
             return;
@@ -169,8 +172,8 @@ static void keep_registered(struct offer *offer)
     request.resource_name = offer->name;
     request.options = (V1beta1__Options *)&offer_options;
     offer->is_registering = true;
-    grpc_ask(offer->node->event, kubelet, "/v1beta1.Registration/Register", &request.base, &v1beta1__empty__descriptor,
-             on_registered, offer);
+    grpc_ask(offer->node->event, kubelet, "/v1beta1.Registration/Register", &request.base,
+             &v1beta1__empty__descriptor, on_registered, offer);
 }
 
 struct offer *offers_find(const struct node *node, const char *name)
@@ -192,11 +195,23 @@ static void ensure_offer(struct node *node, const char *name, const char *resour
     int count;
     LL_COUNT(node->offers, offer, count);
     offer = must_calloc(1, sizeof *offer);
-    *offer = (struct offer){node, must(strdup(name)),
-                            .socket_path = must_format("%s/device-plugins/allot-%d.sock", node->kubelet_directory, count),
-                            .server = grpc_server_new(node->event, service_methods, offer)};
+    *offer = (struct offer){
+        node, must(strdup(name)),
+        .socket_path = must_format("%s/device-plugins/allot-%d.sock", node->kubelet_directory, count),
+        .server = grpc_server_new(node->event, service_methods, offer)};
     text_assign(&offer->resource, resource);
     LL_APPEND(node->offers, offer);
+}
+
+static void withdraw(struct offer *offer)
+{
+    if (is_listening(offer))
+        unlink(offer->socket_path);
+    offer->socket_inode = 0;
+    grpc_server_stop_listening(offer->server);
+    VECTOR_FOREACH(struct grpc_call *, watcher, &offer->watchers)
+        grpc_fail(*watcher, GRPC_UNAVAILABLE, "%s is no longer offered", offer->name);
+    buffer_clear(&offer->watchers);
 }
 
 static int on_look_due(sd_event_source *source, uint64_t usec, void *node)
@@ -223,8 +238,13 @@ void offers_refresh(struct node *node)
     for (struct offer *offer = node->offers; offer; offer = offer->next) {
         drop_lost_watchers(offer);
         tell_devices(offer, nullptr);
-        keep_registered(offer);
-        is_settled &= offer->watchers.size > 0;
+        /* Bitstreams come and go for ever, and each that is offered costs descriptors. */
+        if (!offer->resource && !pairs_find(&node->bitstreams, offer->name)) {
+            withdraw(offer);
+        } else {
+            keep_registered(offer);
+            is_settled &= offer->watchers.size > 0;
+        }
     }
     timer_set(node->event, &node->offers_timer, is_settled ? LOOK_USEC : EAGER_LOOK_USEC, on_look_due, node);
 }
@@ -244,7 +264,6 @@ bool offers_are_heard_for(const struct node *node, const char *id)
 
 void offers_withdraw(const struct node *node)
 {
-    for (const struct offer *offer = node->offers; offer; offer = offer->next)
-        if (is_listening(offer))
-            unlink(offer->socket_path);
+    for (struct offer *offer = node->offers; offer; offer = offer->next)
+        withdraw(offer);
 }

@@ -1,5 +1,5 @@
 /* The resources that the kubelet is offered, each on a socket of its own, and kept registered with whichever
- * kubelet is running. One that has lost all its devices stays, with none. */
+ * kubelet is running. One that has lost all its devices stays, with none, unless it is a bitstream. */
 #pragma once
 
 #include "api/deviceplugin.pb-c.h"
@@ -16,7 +16,8 @@ struct offer {
     struct grpc_server *server;
     bool is_registering;
     uint64_t register_at_usec; /* steady: not before this */
-    char *problem, *warning; /* the last that were logged */
+    uint64_t pause_usec;       /* after the last failure */
+    char *problem, *warning;   /* the last that were logged */
     struct buffer watchers;    /* of struct grpc_call *: those in ListAndWatch */
     struct buffer told;        /* the list that they have, packed */
     struct offer *next;

@@ -12,7 +12,8 @@ struct inquiry {
     pods_handler *handle;
 };
 
-static void add_container(const struct node *node, const V1__Pod *pod, const V1__Container *listed, struct buffer *containers)
+static void add_container(const struct node *node, const V1__Pod *pod, const V1__Container *listed,
+                          struct buffer *containers)
 {
     struct container container = {};
 
@@ -55,7 +56,8 @@ void pods_list(struct node *node, pods_handler *handle)
     V1__ListRequest request = V1__LIST_REQUEST__INIT;
 
     *inquiry = (struct inquiry){node, handle};
-    grpc_ask(node->event, path, "/v1.PodResourcesLister/List", &request.base, &v1__pod_list__descriptor, on_listed, inquiry);
+    grpc_ask(node->event, path, "/v1.PodResourcesLister/List", &request.base, &v1__pod_list__descriptor,
+             on_listed, inquiry);
 }
 
 void pods_clear(struct buffer *containers)

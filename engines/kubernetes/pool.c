@@ -59,8 +59,10 @@ static void on_pool(json_t *reply, const char *problem, void *userdata)
     if (reply) {
         json_decref(node->pool);
         node->pool = json_incref(reply);
-        allotd_call(node, "GetPool", json_pack("{s:s, s:O}", "pool", KUBERNETES_POOL, "unlike", json_object_get(reply, "version")),
-                    OUTAGE_USEC, on_change, node);
+        allotd_call(
+            node, "GetPool",
+            json_pack("{s:s, s:O}", "pool", KUBERNETES_POOL, "unlike", json_object_get(reply, "version")),
+            OUTAGE_USEC, on_change, node);
     } else {
         timer_set(node->event, &node->pool_timer, USEC_PER_SEC, ask_afresh, node);
     }

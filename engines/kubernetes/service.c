@@ -41,7 +41,8 @@ static bool check_choice(const struct offer *offer, struct grpc_call *call, cons
     return false;
 }
 
-/* The kubelet may offer only one NUMA node's devices, and the other free ones then count as left for later. */
+/* The kubelet may offer only one NUMA node's devices, and the other free ones then count as left for later.
+ */
 static void choose(const struct offer *offer, const V1beta1__Choice *choice, V1beta1__DeviceIds *answer)
 {
     size_t most = offer->node->devices.size / sizeof(struct pool_device) + 1, n = 0;
@@ -64,7 +65,8 @@ static void choose(const struct offer *offer, const V1beta1__Choice *choice, V1b
         for (size_t b = 0; b < a; b++)
             scores[a * n + b] = scores[b * n + a] = pool_link(field[a], field[b]);
     if ((size_t)choice->size > choice->n_must_include)
-        placement_choose(&(struct placement){n, scores, roles, (size_t)choice->size - choice->n_must_include}, chosen);
+        placement_choose(&(struct placement){n, scores, roles, (size_t)choice->size - choice->n_must_include},
+                         chosen);
     for (size_t i = 0; i < n; i++)
         if (chosen[i] || roles[i] == PLACEMENT_REQUIRED)
             answer->ids[answer->n_ids++] = (char *)field[i]->id;

@@ -18,7 +18,7 @@ GPUS = [f"gpu{i}" for i in range(8)]
 CONFIG = """
 devices:
   - {{plugin: static, resource: gpu, nodes: {nodes}, topology: topo.txt}}
-  - {{plugin: aocl, tool: /bin/true, cards: 'acl0/121:0,acl1/121:1'}}
+  - {{plugin: script, resource: fpga, command: [/bin/echo, '[{{"id": "card", "env": {{"CARD": 7}}}}]']}}
 pools: {{kubernetes: all}}
 """
 
@@ -55,8 +55,8 @@ def measure(kubelet, count):
         ),
         "allocate_hooked": (
             cards.method("Allocate", api.Grants),
-            api.ContainerDevices(containers=[{"ids": ["acl1"]}]),
-            lambda reply: any(not each.name.startswith("ALLOT_") for each in reply.containers[0].variables),
+            api.ContainerDevices(containers=[{"ids": ["card"]}]),
+            lambda reply: any(each.name == "CARD" for each in reply.containers[0].variables),
         ),
     }
     kubelet.run("pod", {GPU: [id for id in GPUS if id not in best]})

@@ -7,7 +7,9 @@ import pytest
 import test_kubernetes_plugin
 from bench_cards import Cards
 from harness import ALICE, eventually
-from kubelet import FPGA, GPU
+from kubelet import FPGA, GPU, api
+from scripted import ScriptedPlugin, configure_plugins
+from scripted_devices import describe, serve
 from test_kubernetes_plugin import ALL, failure
 from test_protocol import Connection, frame
 
@@ -141,6 +143,37 @@ def test_an_init_container_holds_what_the_kubelet_does_not_list(bare, node):
     assert holders(bare)["gpu1"] == "lab/next/main" and "gpu1" in cleaned(bare)
 
 
+def test_a_plugin_gives_its_spec_and_is_not_asked_about_a_device_in_use(bare, kubelet):
+    plugin = ScriptedPlugin(bare, "gpu")
+    plugin.on("allocated", "env SLOT 7")
+    plugin.on("container", "mount /dev/zero /opt/acme", "runtime acme", "volume tools /tools")
+    configure_plugins(bare, plugin).config.write_text(bare.config.read_text() + ALL)
+    bare.start()
+    container = kubelet.start_plugin().run("train", {GPU: ["gpu0"]})
+    hooks = plugin.hooks()
+
+    del kubelet.pods["train"]
+    request = api.ContainerDevices(containers=[{"ids": ["gpu0"]}])
+    pending = kubelet.endpoint().method("Allocate", api.Grants).future(request)
+    kubelet.await_rounds()
+    assert not pending.done() and plugin.hooks() == hooks
+
+    end(container)
+    grant = pending.result(60).containers[0]
+    assert [line.split()[0] for line in plugin.hooks()[len(hooks) :]] == ["released", "allocated"]
+    assert api.Variable(name="SLOT", value="7") in grant.variables
+    assert grant.mounts[0] == api.Mount(host_path="/dev/zero", container_path="/opt/acme", read_only=True)
+    assert "RuntimeClass for acme; its plugin's volumes" in kubelet.log.read_text()
+
+
+def test_a_pods_processes_are_not_outsiders(bare, kubelet):
+    serve(bare, [{"id": "gpu0"}, {"id": "gpu1"}], extra=ALL)
+    container = kubelet.start_plugin().run("train", {GPU: ["gpu0"]})
+    describe(bare, [{"id": id, "processes": [{"pid": container.pid}]} for id in ("gpu0", "gpu1")])
+    eventually(lambda: kubelet.endpoint().healthy() == ["gpu0"])
+    assert [len(device["outsiders"]) for device in bare.json("devices")] == [0, 1]
+
+
 def test_cards_are_programmed_before_the_start_and_only_when_need_be(bare, kubelet, cards):
     assert kubelet.endpoint(MATMUL).healthy() == ["ticket0"]
     (bare.dir / "slow").touch()
@@ -197,9 +230,11 @@ def test_the_bitstreams_on_offer_follow_the_folder(bare, kubelet, cards):
     (folder / "two words.aocx").write_text("x")
     (folder / "matmul.gbs").write_text("x")
     assert kubelet.endpoint("bitstream.allot.io/fir.v2").healthy() == ["ticket0"]
-    eventually(lambda: fft.devices == {})
+    eventually(lambda: fft.devices is None and not fft.path.exists())
     for complaint in ("two words.aocx is not offered", "matmul.aocx has the same name"):
         eventually(lambda complaint=complaint: complaint in kubelet.log.read_text())
+    (folder / "fft.aocx").write_text("back")
+    assert kubelet.endpoint(FFT).healthy() == ["ticket0"]
 
 
 def test_claims_are_for_root_and_for_the_pool_only(bare):

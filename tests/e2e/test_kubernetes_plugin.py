@@ -8,6 +8,8 @@ import matrices
 import pytest
 from harness import ALICE, eventually
 from kubelet import GPU, Kubelet, api
+from nvidia_machine import uuid, without_real_gpus
+from vendor_cdi import install_vendor_spec
 
 pytestmark = pytest.mark.root
 Status = grpc.StatusCode
@@ -94,6 +96,21 @@ def test_allocate_gives_each_container_its_own_nodes_and_variables(bare, gpus):
         assert nodes == [(str(bare.nodes[i]), str(bare.nodes[i]), "rw") for i in numbers]
         variables = {variable.name: variable.value for variable in grant.variables}
         assert variables["ALLOT_DEVICES"] == ",".join(f"gpu{i}" for i in numbers)
+
+
+@without_real_gpus
+def test_an_nvidia_gpu_comes_with_its_vendors_cdi_device(nvidia, kubelet):
+    machine = nvidia.machine
+    machine.daemon_env["ALLOT_CDI_PATH"] = str(machine.dir / "cdi")
+    nvidia.install(minors=(1, 0))
+    nvidia.configure()
+    install_vendor_spec(machine.dir / "cdi", {uuid(0): nvidia.dev / "nvidia1"}, "/lib/libcuda.so.550")
+    machine.config.write_text(machine.config.read_text() + ALL)
+    machine.start()
+    grant = kubelet.start_plugin().endpoint().allocate(uuid(0))
+    assert [device.name for device in grant.cdi_devices] == [f"nvidia.com/gpu={uuid(0)}"]
+    assert api.Variable(name="CUDA_VISIBLE_DEVICES", value="0") in grant.variables
+    assert grant.nodes[0].host_path == str(nvidia.dev / "nvidia1")
 
 
 def test_allocate_waits_for_a_daemon_that_is_restarting(bare, gpus):

@@ -2,14 +2,13 @@
 and the kubelet. It has no controllers and no pod network."""
 
 import hashlib
+import http.client
 import io
 import json
 import ssl
 import subprocess
 import tarfile
 import time
-import urllib.error
-import urllib.request
 from pathlib import Path
 
 from harness import REPO
@@ -29,12 +28,12 @@ def run(*words):
     return result.stdout
 
 
-def patiently(condition, timeout=600):
+def patiently(condition, timeout=900):
     """Polls seldom, since every cycle of an emulated machine is needed."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.5)
+        time.sleep(1)
     return value
 
 
@@ -56,6 +55,12 @@ def serve(program, *arguments, **flags):
         *arguments,
         *written,
     )
+
+
+def print_logs():
+    """pytest shows them only after a failure."""
+    for log in DIR.glob("*.log"):
+        print(f"== {log.name}\n{log.read_text()[-3000:]}")
 
 
 def archive(files):
@@ -101,7 +106,8 @@ class Cluster:
         request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
         request += " -addext subjectAltName=IP:127.0.0.1"
         run("openssl", *request.split(), "-keyout", self.key, "-out", self.certificate)
-        self.tls = ssl.create_default_context(cafile=self.certificate)
+        tls = ssl.create_default_context(cafile=self.certificate)
+        self.connection = http.client.HTTPSConnection("127.0.0.1", 6443, timeout=120, context=tls)
         access = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -133,7 +139,7 @@ class Cluster:
             tls_private_key_file=self.key,
             token_auth_file=write("tokens", f"{TOKEN},admin,0,system:masters\n"),
             service_account_issuer=SERVER,
-            service_account_key_file=self.key,
+            service_account_key_file=self.certificate,
             service_account_signing_key_file=self.key,
             # These wait for controllers.
             disable_admission_plugins="ServiceAccount,TaintNodesByCondition",
@@ -173,14 +179,16 @@ class Cluster:
 
     def call(self, method, path, body=None):
         headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
-        request = urllib.request.Request(
-            SERVER + path, body and json.dumps(body).encode(), headers, method=method
-        )
-        opener = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=self.tls)
-        )
-        with opener.open(request, timeout=120) as reply:
-            return json.load(reply)
+        try:
+            self.connection.request(method, path, body and json.dumps(body), headers)
+            reply = self.connection.getresponse()
+            content = reply.read()
+        except (OSError, http.client.HTTPException) as error:
+            self.connection.close()
+            raise ConnectionError(path) from error
+        if reply.status >= 300:
+            raise OSError(content)
+        return json.loads(content)
 
     def get(self, path):
         """Empty while there is no such thing, or no answer."""
@@ -233,6 +241,3 @@ class Cluster:
             return text.endswith("\n") and text
 
         return patiently(written).strip()
-
-    def logs(self):
-        return "".join(f"== {log.name}\n{log.read_text()[-3000:]}" for log in DIR.glob("*.log"))

@@ -13,7 +13,7 @@ import matrices
 import pytest
 from bench_cards import TOOL
 from harness import BUILD, STANDIN_MAJOR, make_node
-from one_node import DIR, PODS, SHARED, Cluster, patiently, run
+from one_node import DIR, PODS, SHARED, Cluster, patiently, print_logs, run
 
 if "allot.guest" not in Path("/proc/cmdline").read_text().split():
     pytest.skip("these change the whole machine, so they run only in the guest", allow_module_level=True)
@@ -69,12 +69,14 @@ def cleaned():
 
 
 def plugin_log():
-    return run("journalctl", "--no-pager", "-o", "cat", "-u", "allot-kubernetes")
+    return (DIR / "allot-kubernetes.log").read_text()
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    cluster = Cluster().start()
+def jobs():
+    return [(job["id"], job["state"], job["name"]) for job in json.loads(allot("ps", "--json"))]
+
+
+def start_allot():
     Path("/etc/allot/bitstreams").mkdir(parents=True)
     Path("/etc/allot/bitstreams/matmul.aocx").write_text("matmul")
     Path("/etc/allot/topo.txt").write_text(LINKS)
@@ -86,22 +88,31 @@ def cluster():
         make_node(f"/dev/gpu{minor}", STANDIN_MAJOR, minor)
     make_node("/dev/acl0", 121, 0)
     shutil.copytree(STAGE / "lib/systemd/system", "/run/systemd/system", dirs_exist_ok=True)
+    for unit in ("allotd", "allot-kubernetes"):
+        (folder := Path(f"/run/systemd/system/{unit}.service.d")).mkdir()
+        (folder / "log.conf").write_text(f"[Service]\nStandardOutput=append:{DIR}/{unit}.log\n")
     run("systemctl", "daemon-reload")
     run("systemctl", "start", "allot-kubernetes")
 
-    patiently(lambda: cluster.counts(GPU) == (4, 4))
-    cluster.create(
-        "pair", {GPU: 2}, f"{report('pair')}; {until('pair.go')}; {report('pair.again')}; {until('never')}"
-    )
-    cluster.output("pair")
+
+@pytest.fixture(scope="module")
+def running():
+    try:
+        cluster = Cluster().start()
+        start_allot()
+        patiently(lambda: cluster.counts(GPU) == (4, 4))
+        steps = [report("pair"), until("pair.go"), report("pair.again"), until("never")]
+        cluster.create("pair", {GPU: 2}, "; ".join(steps))
+        cluster.output("pair")
+    finally:
+        print_logs()
     return cluster
 
 
-@pytest.fixture(autouse=True)
-def logs():
-    """Shown only for a test that fails."""
-    yield
-    print(Cluster().logs(), plugin_log(), allot("devices"))
+@pytest.fixture
+def cluster(running):
+    yield running
+    print_logs()
 
 
 def test_a_pod_gets_the_best_linked_pair_and_can_open_only_those(cluster):
@@ -131,13 +142,13 @@ def test_a_card_is_programmed_before_even_the_init_container(cluster):
 
 
 def test_restarts_disturb_no_pod(cluster):
-    jobs, before = allot("ps", "--json"), cluster.status("pair")["containerStatuses"][0]["containerID"]
+    claims, before = jobs(), cluster.status("pair")["containerStatuses"][0]["containerID"]
     for unit in ("allotd", "allot-kubernetes", "kubelet"):
         offered = plugin_log().count(f"offering {GPU}")
         os.kill(int(run("systemctl", "show", "--value", "-p", "MainPID", unit)), signal.SIGKILL)
         if unit != "allotd":
             patiently(lambda offered=offered: plugin_log().count(f"offering {GPU}") > offered)
-        assert allot("ps", "--json") == jobs
+        assert jobs() == claims
 
     # A change that is made only now gets through all three.
     allot("drain", "gpu2")
@@ -146,7 +157,7 @@ def test_restarts_disturb_no_pod(cluster):
     patiently(lambda: cluster.counts(GPU) == (4, 4))
     after = cluster.status("pair")["containerStatuses"][0]
     assert (after["containerID"], after["restartCount"], list(after["state"])) == (before, 0, ["running"])
-    assert allot("ps", "--json") == jobs and len(cleaned()) == 1
+    assert jobs() == claims and len(cleaned()) == 1
 
 
 def test_the_devices_of_a_pod_deleted_by_force_pass_on_only_when_it_has_ended(cluster):

@@ -31,6 +31,7 @@ struct grpc_method {
 struct grpc_server *grpc_server_new(sd_event *event, const struct grpc_method *methods, void *userdata);
 /* In place of any earlier socket. Connections that are open stay so. */
 int grpc_server_listen(struct grpc_server *server, const char *path, struct allot_error *err);
+void grpc_server_stop_listening(struct grpc_server *server);
 
 /* Whether its caller has cancelled it or hung up. It must still be finished. */
 bool grpc_is_abandoned(const struct grpc_call *call);

@@ -275,3 +275,8 @@ int grpc_server_listen(struct grpc_server *server, const char *path, struct allo
     watch_set(server->event, &server->listener, fd, EPOLLIN, true, on_connection, server);
     return 0;
 }
+
+void grpc_server_stop_listening(struct grpc_server *server)
+{
+    source_clear(&server->listener);
+}
