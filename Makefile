@@ -114,7 +114,7 @@ fuzz: $(VENV)/ready
 	@ninja -C build/fuzz fuzzers $(foreach name,$(FUZZED_PLUGINS),plugins/$(name)/$(name).so) $(QUIETLY)
 	$(VENV)/bin/python tests/fuzz/run.py --seconds $(FUZZ_SECONDS) $(FUZZ_OPTIONS)
 
-bench: deps
+bench: deps $(VENV)/ready
 	@bench/install-peers
 	@$(MAKE) all
 	@bench/run.py $(BENCH_OPTIONS)
