@@ -13,6 +13,7 @@ Source0:        allot-%{version}.tar.gz
 
 BuildRequires:  gcc >= 16
 BuildRequires:  meson >= 0.61
+BuildRequires:  protobuf-c-compiler
 BuildRequires:  scdoc
 BuildRequires:  libcsv-devel
 BuildRequires:  uthash-devel
@@ -24,6 +25,8 @@ BuildRequires:  pkgconfig(libmicrohttpd)
 BuildRequires:  pkgconfig(libnghttp2)
 BuildRequires:  pkgconfig(libprotobuf-c)
 BuildRequires:  protobuf-c-compiler
+BuildRequires:  pkgconfig(libnghttp2)
+BuildRequires:  pkgconfig(libprotobuf-c)
 BuildRequires:  pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(ncursesw)
 BuildRequires:  pkgconfig(smartcols)
@@ -84,7 +87,7 @@ cd /usr/lib/systemd/system && systemctl --quiet --no-reload disable allotd.* all
 %config(noreplace) /etc/allot/config.yaml
 /usr/bin/allot
 /usr/sbin/allot-kubernetes
-/usr/sbin/allotd
+/usr/sbin/allot*
 /usr/libexec/allot
 /usr/%{_lib}/liballot.so*
 /usr/%{_lib}/pkgconfig/allot.pc
