@@ -92,7 +92,9 @@ test-slurm: with-tests
 
 test-guest: with-tests
 	@scripts/install-packages guest
+	@$(MAKE) deb
 	@tests/guest/run $(PYTEST_OPTIONS)
+	$(VENV)/bin/pytest -q -rP tests/install $(PYTEST_OPTIONS)
 
 test-kubernetes: with-tests
 	@scripts/install-packages guest kubernetes

@@ -20,7 +20,7 @@ add_project_arguments(
   '-Wshadow', '-Wformat=2', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
   '-Wno-unused-parameter', '-Wno-missing-field-initializers', '-Wno-format-nonliteral',
   language: 'c')
-add_project_link_arguments('-Wl,--gc-sections,-z,relro,-z,now', language: 'c')
+add_project_link_arguments('-Wl,--build-id,--gc-sections,-z,relro,-z,now', language: 'c')
 
 # The programs find each other by these paths from their own, so an installed tree can be moved.
 helper_dir = 'libexec/allot'

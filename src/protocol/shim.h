@@ -27,7 +27,7 @@
  * earlier one, asking of each only what it knows, and refuses to start under a later one. */
 enum shim_protocol {
     SHIM_PROTOCOL_FIRST = 1,
-    SHIM_PROTOCOL_SESSIONS, /* EXEC and ATTACH */
+    SHIM_PROTOCOL_SESSIONS = 2, /* EXEC and ATTACH */
     SHIM_PROTOCOL = SHIM_PROTOCOL_SESSIONS,
 };
 
