@@ -13,7 +13,7 @@ from test_systemd import bare, no_bus, prefix, system
 __all__ = ["accounts", "bare", "host", "no_bus", "prefix", "system"]
 
 DOCKER_GROUP = 61200
-UNPACKED = REPO / "build/docker/usr"
+UNPACKED = REPO / "build/docker"
 DOCKER = ("--engine", "docker")
 MEMBER = {"user": ALICE, "groups": [DOCKER_GROUP], "timeout": 300}
 PATIENCE_S = 300
@@ -23,6 +23,8 @@ STORAGE = Path("/run/engines")
 
 @pytest.fixture
 def storage():
+    # Any ordinary system has this, and the engines expect it.
+    Path("/dev/mqueue").mkdir(exist_ok=True)
     STORAGE.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "tmpfs", STORAGE], check=True)
     yield STORAGE
@@ -35,7 +37,7 @@ def docker(storage, host):
     # Mounted, since users may be unable to enter the checkout.
     (programs := storage / "programs").mkdir()
     host.run("mount", "--bind", UNPACKED, programs)
-    host.env["PATH"] = f"{programs}/bin:{programs}/sbin:{host.env['PATH']}:/usr/sbin"
+    host.env["PATH"] = f"{programs}/usr/bin:{programs}/usr/sbin:{programs}/sbin:{host.env['PATH']}:/usr/sbin"
 
     def serve(name, *flags):
         settings = [
@@ -48,7 +50,8 @@ def docker(storage, host):
         host.run("systemd-run", "--collect", *unit, name, *flags, timeout=PATIENCE_S)
 
     # dockerd would start this itself, but gives it too little time for a slow guest.
-    serve("containerd", f"--root={storage}/containerd")
+    (config := storage / "containerd.toml").write_text('disabled_plugins = ["aufs", "cri"]\n')
+    serve("containerd", f"--root={storage}/containerd", f"--config={config}")
     own = [f"--data-root={storage}/docker", "--containerd=/run/containerd/containerd.sock"]
     serve("dockerd", *own, f"--group={DOCKER_GROUP}", "--bridge=none", "--iptables=false")
     host.run("docker", "import", make_image(host), IMAGE, timeout=PATIENCE_S)
@@ -60,7 +63,7 @@ def test_docker(docker):
     script = "can-open dev/* /stowaway; id -u; cat; exit 3"
     result = docker.allot("run", *boxed(script, *DOCKER, "--device=gpu1,gpu2"), input="in", check=3, **MEMBER)
     assert (result.stdout, result.stderr) == (f"gpu1,gpu2\n{ALICE}\nin", "")
-    assert "permission denied" in docker.refusal("run", *boxed("true", *DOCKER), user=BOB)
+    assert "permission denied" in docker.refusal("run", *boxed("true", *DOCKER), user=BOB, timeout=PATIENCE_S)
 
     greedy = boxed(f"exec {use_memory(400)}", *DOCKER, "-m", "128Mi")
     assert "memory limit of 128Mi" in docker.allot("run", *greedy, check=137, **MEMBER).stderr
@@ -82,7 +85,7 @@ def test_docker(docker):
     docker.reload_systemd()
     assert is_alive(pid)
     docker.allot("cancel", "--grace", "0s", job)
-    docker.allot("wait", follower)
+    docker.allot("wait", follower, timeout=PATIENCE_S)
     eventually(lambda: not docker.run("docker", "ps", "--all", "--quiet").stdout, PATIENCE_S)
 
 
