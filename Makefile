@@ -55,7 +55,7 @@ $(VENV)/ready: tests/requirements.txt .python-version
 	@touch $@
 
 with-tests: $(VENV)/ready
-	@scripts/install-packages build test
+	@scripts/install-packages build test podman
 	@$(MAKE) all MESON_OPTIONS="-Dtests=true $(MESON_OPTIONS)"
 
 # Four at once even on two cores, since the tests mostly wait.
@@ -92,6 +92,7 @@ test-slurm: with-tests
 
 test-guest: with-tests
 	@scripts/install-packages guest
+	@tests/engines/fetch-docker
 	@$(MAKE) deb
 	@tests/guest/run $(PYTEST_OPTIONS)
 	$(VENV)/bin/pytest -q -rP tests/install $(PYTEST_OPTIONS)
@@ -117,6 +118,7 @@ fuzz: $(VENV)/ready
 	$(VENV)/bin/python tests/fuzz/run.py --seconds $(FUZZ_SECONDS) $(FUZZ_OPTIONS)
 
 bench: deps $(VENV)/ready
+	@scripts/install-packages podman
 	@bench/install-peers
 	@$(MAKE) all
 	@bench/run.py $(BENCH_OPTIONS)
