@@ -12,7 +12,8 @@ base = declare_dependency(
   include_directories: internal_headers,
   link_with: static_library('base',
     'base/alloc.c', 'base/buffer.c', 'base/error.c', 'base/file.c', 'base/places.c', 'base/socket.c',
-    'base/names.c', 'base/open_files.c', 'base/scratch.c', 'base/spawn.c', 'base/text.c', 'base/units.c',
+    'base/linger.c', 'base/names.c', 'base/open_files.c', 'base/scratch.c', 'base/spawn.c', 'base/text.c',
+    'base/units.c',
     include_directories: internal_headers))
 
 model = declare_dependency(
@@ -134,9 +135,10 @@ executable('allotd',
   'daemon/outsiders.c', 'daemon/overuse.c', 'daemon/parameters.c', 'daemon/peer.c', 'daemon/pools.c',
   'daemon/preempt.c', 'daemon/programming.c', 'daemon/queues.c', 'daemon/recovery.c', 'daemon/retention.c',
   'daemon/runtime_spec.c',
+  'daemon/loads.c', 'daemon/room.c',
   'daemon/server.c', 'daemon/service.c', 'daemon/shares.c', 'daemon/shims.c', 'daemon/submission.c',
   'daemon/supervise.c', 'daemon/turn.c', 'daemon/views.c', 'daemon/watchers.c', 'isolate/scope.c', 'isolate/slice.c',
   'store/database.c', 'store/history_removal.c', 'store/history_runs.c', 'store/history_totals.c', 'store/job_rows.c',
-  'store/jobs.c', 'store/machine.c', 'store/mark.c', 'store/soundness.c', 'store/usage.c',
+  'store/jobs.c', 'store/machine.c', 'store/mark.c', 'store/reserve.c', 'store/soundness.c', 'store/usage.c',
   dependencies: [config, policy, protocol, isolate, plugin_driver, hwloc, jansson, sqlite, systemd, dependency('threads')],
   install: true, install_dir: 'sbin')

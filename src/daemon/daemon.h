@@ -53,6 +53,7 @@ struct live_job {
     unsigned failed_starts;
     unsigned shims_lost;
     unsigned hooks_running;
+    size_t units; /* what it counts as among its owner's unfinished jobs */
 
     bool unsaved;
     bool discarded; /* its submission was refused, so it must never be saved */
@@ -97,6 +98,7 @@ struct server {
     struct connection *awaiting_reload;
     struct connection *watchers;
     struct user_load *loads;
+    struct user_load *busy_users; /* who have a line */
     size_t connections_per_user;
     bool is_open;
 };
@@ -127,7 +129,8 @@ struct daemon {
     bool devices_unsaved;
     struct live_job *unsaved;
     bool store_failing;
-    int64_t boot_date_usec; /* by the clock that the live jobs' dates go by */
+    uint64_t stored_bytes, replenish_at_bytes; /* of new jobs, since the start */
+    int64_t boot_date_usec;                    /* by the clock that the live jobs' dates go by */
     bool boot_date_unsaved;
     sd_event_source *save_timer;
     sd_event_source *retry_timer; /* for a parked call that no event would wake */

@@ -3,8 +3,10 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/linger.h"
 #include "daemon/arrays.h"
 #include "daemon/bitstreams.h"
+#include "daemon/loads.h"
 #include "loop/events.h"
 
 struct live_job *jobs_add(struct daemon *daemon, struct job *job)
@@ -15,6 +17,7 @@ struct live_job *jobs_add(struct daemon *daemon, struct job *job)
     *job = (struct job){0};
     HASH_ADD(hh, daemon->jobs, job.id, sizeof live->job.id, live);
     bitstreams_hold(daemon, &live->job.request.bitstream);
+    loads_add_job(live);
     return live;
 }
 
@@ -49,7 +52,8 @@ void jobs_forget(struct live_job *live)
     source_clear(&live->timer);
     source_clear(&live->process);
     source_clear(&live->emptying);
-    close_fd(&live->lifeline_fd);
+    linger_close_fd(&live->lifeline_fd);
+    loads_remove_job(live);
     jobs_drop_command(live);
     bitstreams_let_go(live->daemon, &live->job.request.bitstream);
     buffer_clear(&live->refusals);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/linger.h"
 #include "base/text.h"
 #include "daemon/arrays.h"
 #include "daemon/bookings.h"
@@ -191,7 +192,7 @@ void lifecycle_end(struct live_job *live, enum allot_state state, int exit_code,
     if (live->process)
         outsiders_note_lease_end(live);
     source_clear(&live->process);
-    close_fd(&live->lifeline_fd);
+    linger_close_fd(&live->lifeline_fd);
     job->state = state;
     job->exit_code = exit_code;
     job->ended_usec = job->ended_usec ?: date_usec();

@@ -1,6 +1,7 @@
 /* allotd: its flags, and the order in which it starts and stops. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/linger.h"
 #include "base/places.h"
 #include "base/spawn.h"
 #include "base/text.h"
@@ -14,6 +15,7 @@
 #include "daemon/inventory.h"
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
+#include "daemon/loads.h"
 #include "daemon/logins.h"
 #include "daemon/lookout.h"
 #include "daemon/manager.h"
@@ -134,6 +136,7 @@ static int prepare_process(struct daemon *daemon, bool serves, struct allot_erro
     signal(SIGCHLD, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    linger_init();
 
     int r = sd_event_new(&daemon->event);
     sigemptyset(&stop_signals);
@@ -235,6 +238,7 @@ static void daemon_free(struct daemon *daemon)
     shims_done(daemon);
     while (daemon->jobs)
         jobs_forget(daemon->jobs);
+    loads_done(&daemon->server);
     history_done(daemon);
     retention_done(daemon);
     watchers_done(daemon);

@@ -15,11 +15,13 @@
 #define JOBS_PER_PAGE 500
 /* A filter that matches little must not hold the daemon up while it goes through a long history. */
 #define ROWS_PER_PAGE 4000
+/* Nor must one that meets very long commands. */
+#define BYTES_PER_PAGE ((size_t)16 << 20)
 
 struct page {
     struct job_listing listing;
     struct job_filter filter;
-    uint64_t limit, n_rows, total;
+    uint64_t limit, n_rows, n_bytes, total;
     uint64_t next;
 };
 
@@ -31,7 +33,9 @@ static int add_to_page(struct job *job, const struct buffer *argv, void *userdat
     if ((page->listing.with_ended || !job_state_is_final(job->state)) &&
         job_filter_matches(&page->filter, job))
         json_array_append_new(jobs, view_job(&page->listing, job, argv));
-    if (++page->n_rows == ROWS_PER_PAGE || json_array_size(jobs) >= page->limit)
+    page->n_bytes += argv->size;
+    if (++page->n_rows == ROWS_PER_PAGE || page->n_bytes >= BYTES_PER_PAGE ||
+        json_array_size(jobs) >= page->limit)
         page->next = job->id;
     return page->next != 0;
 }

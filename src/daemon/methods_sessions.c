@@ -1,6 +1,7 @@
 /* Entering a running job. The daemon checks the caller and hands its lifeline to the job's shim; it keeps
  * nothing, so a restart changes nothing. */
 #include "base/cleanup.h"
+#include "base/linger.h"
 #include "daemon/confine.h"
 #include "daemon/jobs.h"
 #include "daemon/launch.h"
@@ -96,7 +97,7 @@ int method_exec(struct connection *connection, json_t *parameters, struct allot_
         return r;
 
     const struct live_job *live = jobs_find(connection->daemon, id);
-    auto_close int lifeline_fd = take_fd(&connection->stream.received_fd);
+    auto_close_clients int lifeline_fd = take_fd(&connection->stream.received_fd);
     auto_free char *notice = confine_notice(connection->daemon, &live->job.request);
     r = launch_exec(live, &command, lifeline_fd, err);
     if (r == 0)
@@ -114,7 +115,7 @@ int method_attach(struct connection *connection, json_t *parameters, struct allo
     if (r != 0)
         return r;
 
-    auto_close int lifeline_fd = take_fd(&connection->stream.received_fd);
+    auto_close_clients int lifeline_fd = take_fd(&connection->stream.received_fd);
     r = shims_send_for_client(jobs_find(connection->daemon, id), (struct shim_order){SHIM_ATTACH},
                               (int[SHIM_FDS]){-1, -1, -1, -1, lifeline_fd, -1}, err);
     if (r == 0)

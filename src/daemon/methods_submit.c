@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/linger.h"
 #include "daemon/bookings.h"
 #include "daemon/callers.h"
 #include "daemon/confine.h"
@@ -13,8 +14,10 @@
 #include "daemon/jobs.h"
 #include "daemon/lease.h"
 #include "daemon/lifecycle.h"
+#include "daemon/loads.h"
 #include "daemon/methods.h"
 #include "daemon/pools.h"
+#include "daemon/room.h"
 #include "daemon/shares.h"
 #include "daemon/submission.h"
 #include "model/bitstream.h"
@@ -24,14 +27,10 @@
 
 #include <sys/param.h>
 #include <sys/socket.h>
-#include <sys/statvfs.h>
 
 #define RESUMED (METHOD_LATER + 1)
 #define RETRIED_TOKENS_MAX_BYTES 16384
 #define DEFAULT_HOLD_USEC (USEC_PER_SEC * 3600 * 8)
-
-/* New jobs are turned away before the disk is quite full, so that those already here can still be ended. */
-#define DISK_RESERVE_BYTES ((uint64_t)128 * 1024)
 
 static const enum caller_role roles[] = {[JOB_BATCH] = ROLE_SUBMIT,
                                          [JOB_ATTACHED] = ROLE_RUN,
@@ -65,19 +64,6 @@ static int check_caller(const struct connection *connection, enum job_kind kind,
     return 0;
 }
 
-static int check_disk(const struct daemon *daemon, const struct job_command *command, struct allot_error *err)
-{
-    struct statvfs disk;
-
-    if (fstatvfs(daemon->logs.fd, &disk) < 0 || disk.f_blocks == 0 ||
-        (uint64_t)disk.f_bavail * disk.f_frsize >=
-            DISK_RESERVE_BYTES +
-                2 * (command->argv.size + command->environment.size + command->task_lines.size))
-        return 0;
-    return error_say(err, EIO, "the disk that holds %s is full, so the job cannot be stored",
-                     daemon->state_directory);
-}
-
 static void blame_failed_plugins(const struct daemon *daemon, struct allot_error *err)
 {
     for (size_t i = 0; i < daemon->n_plugins; i++) {
@@ -94,7 +80,7 @@ static void attach_caller(struct connection *connection, enum job_kind kind, uin
     struct live_job *live = jobs_find(connection->daemon, id);
 
     if (live && kind == JOB_ATTACHED && !job_state_is_final(live->job.state)) {
-        close_fd(&live->lifeline_fd);
+        linger_close_fd(&live->lifeline_fd);
         live->lifeline_fd = take_fd(&connection->stream.received_fd);
     }
     callers_follow(connection, live && job_is_claim(&live->job) ? ROLE_SUBMIT : roles[kind], id);
@@ -222,12 +208,14 @@ int methods_create_job(struct connection *connection, struct submission *submiss
         return r;
     if (r == 0 && !job->pool)
         r = admission_check_room(daemon->scheduler, job, err);
+    if (r == 0)
+        r = loads_admit_job(&daemon->server, job, err);
     if (r == 0 && job->starts_usec)
         r = bookings_admit(daemon, job, err);
     if (r == 0)
         r = dependencies_admit(daemon, job, err);
     if (r == 0)
-        r = check_disk(daemon, &submission->command, err);
+        r = room_admit(daemon, job, &submission->command, err);
     if (r == 0 && !submission->is_claim)
         r = job->kind == JOB_LEASE
                 ? lease_identify(&connection->peer, job, err)

@@ -1,6 +1,7 @@
 /* allotd's part in serving a NodeManager: to know it, and to start a root agent for each of its calls. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/linger.h"
 #include "base/places.h"
 #include "base/spawn.h"
 #include "daemon/inventory.h"
@@ -75,7 +76,7 @@ int method_start_yarn_agent(struct connection *connection, json_t *parameters, s
 {
     const struct daemon *daemon = connection->daemon;
     const struct yarn_settings *yarn = &daemon->config->yarn;
-    auto_close int channel_fd = take_fd(&connection->stream.received_fd);
+    auto_close_clients int channel_fd = take_fd(&connection->stream.received_fd);
     auto_buffer struct buffer credentials = {0};
     char program[PATH_MAX];
     pid_t pid;

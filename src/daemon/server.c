@@ -4,11 +4,13 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/linger.h"
 #include "base/socket.h"
 #include "daemon/callers.h"
 #include "daemon/instance.h"
 #include "daemon/intake.h"
 #include "daemon/inventory.h"
+#include "daemon/loads.h"
 #include "daemon/manager.h"
 #include "daemon/runtime_spec.h"
 #include "daemon/service.h"
@@ -26,14 +28,9 @@
 #define BUFFERED_PER_USER_MAX ((size_t)64 << 20)
 #define DISCOVERY_PATIENCE_USEC (1500 * USEC_PER_MSEC)
 #define ACCEPT_PAUSE_USEC (100 * USEC_PER_MSEC)
-
-/* What one user's connections cost together, so that nobody can use up the daemon's descriptors or memory. */
-struct user_load {
-    uid_t uid;
-    size_t connections;
-    size_t buffered_bytes;
-    UT_hash_handle hh;
-};
+#define LINE_SLICE_USEC (4 * USEC_PER_MSEC)
+/* A bit that epoll never reports. */
+#define DUE_RETRY ((uint32_t)EPOLLONESHOT)
 
 static void undefer(struct connection *connection)
 {
@@ -53,9 +50,11 @@ void connection_defer(struct connection *connection, enum caller_role role, stru
 
 static void count_buffered(struct connection *connection)
 {
-    size_t bytes = stream_unused(&connection->stream.input) + stream_unused(&connection->stream.output);
+    /* With what has been used of a buffer, which is freed only when all of it has. */
+    size_t bytes = connection->stream.input.end + connection->stream.output.end +
+                   (connection->role == ROLE_PARKED ? connection->call_bytes : 0);
 
-    connection->load->buffered_bytes += bytes - connection->counted_bytes;
+    connection->load->call_bytes += bytes - connection->counted_bytes;
     connection->counted_bytes = bytes;
 }
 
@@ -71,12 +70,12 @@ static void connection_close(struct connection *connection)
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the list
     DL_DELETE(server->connections, connection);
     source_clear(&connection->source);
+    loads_leave_line(connection);
+    linger_forbid();
     stream_close(&connection->stream);
+    linger_allow();
     count_buffered(connection);
-    if (--connection->load->connections == 0) {
-        HASH_DEL(server->loads, connection->load);
-        free(connection->load);
-    }
+    connection->load->connections--;
     intake_free(connection->intake);
     spec_inquiry_free(connection->inquiry);
     peer_done(&connection->peer);
@@ -154,27 +153,59 @@ static int drop(struct connection *connection, int errnum, const struct allot_er
     return 0;
 }
 
+static int check_memory(struct connection *connection, struct allot_error *err)
+{
+    count_buffered(connection);
+    if (connection->load->call_bytes <= BUFFERED_PER_USER_MAX)
+        return 0;
+    return error_say(err, EBUSY, "your unfinished requests and unread replies are past the limit of %zu MiB",
+                     BUFFERED_PER_USER_MAX >> 20);
+}
+
+/* No method takes any other kind of descriptor. */
+static bool is_socket(int fd)
+{
+    int type;
+
+    return getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) == 0;
+}
+
 static int read_input(struct connection *connection, struct allot_error *err)
 {
-    ssize_t size = stream_fill(&connection->stream);
+    struct stream *stream = &connection->stream;
+
+    stream->refuses_fds = loads_is_closing_file(connection->load);
+    linger_forbid();
+    ssize_t size = stream_fill(stream);
+    linger_allow();
+    if (stream->received_fd >= 0 && !is_socket(stream->received_fd))
+        loads_close_file(connection->load, take_fd(&stream->received_fd));
 
     connection->at_end = size == 0;
-    count_buffered(connection);
     if (size == -EMSGSIZE)
         return error_say(err, EINVAL, "the request is larger than the limit of %zu MiB",
                          REQUEST_MAX_BYTES >> 20);
     if (size < 0 && size != -EAGAIN)
         return error_set(err, (int)size, "cannot read the request");
-    if (connection->load->buffered_bytes > BUFFERED_PER_USER_MAX)
-        return error_say(err, EBUSY,
-                         "your unfinished requests and unread replies are past the limit of %zu MiB",
-                         BUFFERED_PER_USER_MAX >> 20);
-    return 0;
+    return check_memory(connection, err);
 }
 
-static int on_connection_io(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void dispatch(struct connection *connection, json_t *call)
 {
-    struct connection *connection = userdata;
+    struct allot_error err;
+
+    service_dispatch(connection, call);
+    if (connection->role == ROLE_PARKED && check_memory(connection, &err) < 0) {
+        json_decref(take_pointer(&connection->kept));
+        intake_free(take_pointer(&connection->intake));
+        spec_inquiry_free(take_pointer(&connection->inquiry));
+        connection_fail(connection, EBUSY, &err);
+    }
+    count_buffered(connection);
+}
+
+static int handle_events(struct connection *connection, uint32_t events)
+{
     auto_json json_t *call = NULL;
     struct allot_error err;
     bool hung_up = events & (EPOLLHUP | EPOLLERR);
@@ -185,14 +216,16 @@ static int on_connection_io(sd_event_source *source, int fd, uint32_t events, vo
         return drop(connection, r, &err);
 
     bool is_idle = flush_output(connection) && connection->role == ROLE_NONE;
-    if (is_idle && stream_next(&connection->stream, &call, &err) < 0)
+    if (is_idle && has_unread_call(connection) && check_memory(connection, &err) < 0)
+        return drop(connection, EBUSY, &err);
+    if (is_idle && stream_next_request(&connection->stream, &call, &connection->call_bytes, &err) < 0)
         return drop(connection, EINVAL, &err);
 
     if (call) {
-        service_dispatch(connection, call);
+        dispatch(connection, call);
     } else if (hung_up && (connection->role == ROLE_SUBMIT || connection->role == ROLE_SAVE)) {
         /* The reply is one commit away, and more calls may follow it. */
-        sd_event_source_set_enabled(source, SD_EVENT_OFF);
+        sd_event_source_set_enabled(connection->source, SD_EVENT_OFF);
     } else if (is_idle ? connection->at_end : hung_up) {
         connection_close(connection);
         return 0;
@@ -201,17 +234,61 @@ static int on_connection_io(sd_event_source *source, int fd, uint32_t events, vo
     return 0;
 }
 
-static struct user_load *load_of(struct server *server, uid_t uid)
+/* It may close the connection. Returns false if all that it did was to park a call again. */
+static bool serve(struct connection *connection)
 {
-    struct user_load *load;
+    struct user_load *load = connection->load;
+    uint64_t began_usec = steady_usec();
+    uint32_t events = connection->due & ~DUE_RETRY;
 
-    HASH_FIND(hh, server->loads, &uid, sizeof uid, load);
-    if (!load) {
-        load = must_calloc(1, sizeof *load);
-        load->uid = uid;
-        HASH_ADD(hh, server->loads, uid, sizeof uid, load);
+    if (connection->due & DUE_RETRY) {
+        auto_json json_t *call = take_pointer(&connection->kept);
+
+        undefer(connection);
+        dispatch(connection, call);
     }
-    return load;
+    connection->due = 0;
+
+    bool has_news = events || connection->role != ROLE_PARKED;
+    if (events)
+        handle_events(connection, events);
+    loads_charge_time(load, began_usec);
+    return has_news;
+}
+
+static void serve_or_line_up(struct connection *connection, uint32_t due)
+{
+    connection->due |= due;
+    if (!loads_must_wait(connection->load)) {
+        serve(connection);
+        return;
+    }
+    sd_event_source_set_enabled(connection->source, SD_EVENT_OFF);
+    loads_join_line(connection);
+}
+
+bool server_serve_line(struct daemon *daemon)
+{
+    struct user_load *load = loads_next_in_line(&daemon->server);
+    uint64_t until_usec = steady_usec() + LINE_SLICE_USEC;
+    bool has_news = false;
+
+    while (load && load->line) {
+        struct connection *connection = load->line;
+
+        loads_leave_line(connection);
+        sd_event_source_set_enabled(connection->source, SD_EVENT_ON);
+        has_news |= serve(connection);
+        if (steady_usec() >= until_usec)
+            break;
+    }
+    return has_news;
+}
+
+static int on_connection_io(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    serve_or_line_up(userdata, events);
+    return 0;
 }
 
 static int on_accept_due(sd_event_source *source, uint64_t usec, void *userdata)
@@ -238,14 +315,14 @@ static int on_incoming(sd_event_source *source, int listener_fd, uint32_t events
     struct allot_error err;
     struct peer peer = {0};
 
-    auto_close int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    auto_close_clients int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0 && errno != EAGAIN)
         pause_accepting(daemon, ACCEPT_PAUSE_USEC);
     if (fd < 0 || peer_identify(fd, daemon->config, &peer) < 0)
         return 0;
 
     struct connection *connection = must_calloc(1, sizeof *connection);
-    *connection = (struct connection){daemon, peer, .load = load_of(&daemon->server, peer.identity.uid)};
+    *connection = (struct connection){daemon, peer, .load = loads_of(&daemon->server, peer.identity.uid)};
     stream_init(&connection->stream, take_fd(&fd), REQUEST_MAX_BYTES);
     watch_set(daemon->event, &connection->source, connection->stream.fd, EPOLLIN, false, on_connection_io,
               connection);
@@ -270,13 +347,11 @@ void server_end_turn(struct daemon *daemon)
     if (!server->is_open && !inventory_is_discovering(daemon))
         on_accept_due(NULL, 0, server);
 
+    /* One that is parked again goes to the end of the list. */
     DL_COUNT2(server->parked, counted, n_parked, next_waiting);
-    while (n_parked-- > 0) {
-        struct connection *connection = server->parked;
-        auto_json json_t *call = take_pointer(&connection->kept);
-
-        undefer(connection);
-        service_dispatch(connection, call);
+    for (struct connection *connection = server->parked, *next; n_parked-- > 0; connection = next) {
+        next = connection->next_waiting;
+        serve_or_line_up(connection, DUE_RETRY);
     }
 }
 
@@ -336,7 +411,9 @@ void server_done(struct daemon *daemon)
     if (server->made_socket && server->path)
         unlink(server->path);
     free(server->path);
+    linger_forbid();
     source_clear(&server->listener);
+    linger_allow();
     source_clear(&server->accept_timer);
     while (server->connections)
         connection_close(server->connections);

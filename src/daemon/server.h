@@ -29,7 +29,9 @@ struct connection {
     sd_event_source *source;
     struct user_load *load;
     size_t counted_bytes;
-    bool at_end; /* the client has sent all that it will */
+    size_t call_bytes; /* about how much memory its last call takes */
+    uint32_t due;      /* what it is in its user's line for: epoll's events, or DUE_RETRY */
+    bool at_end;       /* the client has sent all that it will */
 
     bool oneway;
     bool wants_more;
@@ -47,12 +49,15 @@ struct connection {
 
     struct connection *prev, *next;
     struct connection *prev_waiting, *next_waiting;
+    struct connection *prev_in_line, *next_in_line;
 };
 
 /* Clients can connect from now on, but are not heard until the plugins have had a moment to find their
  * devices. */
 int server_listen(struct daemon *daemon, const char *path, struct allot_error *err);
 void server_end_turn(struct daemon *daemon);
+/* Serves one of the users who had to wait, for a moment or one call. Returns whether a turn must follow. */
+bool server_serve_line(struct daemon *daemon);
 void server_done(struct daemon *daemon);
 
 /* Leaves the call unanswered, on a list. */

@@ -15,6 +15,7 @@
 #include "daemon/logins.h"
 #include "daemon/queues.h"
 #include "daemon/retention.h"
+#include "daemon/room.h"
 #include "daemon/server.h"
 #include "daemon/shims.h"
 #include "daemon/watchers.h"
@@ -44,10 +45,12 @@ static int commit(struct daemon *daemon, struct allot_error *err)
         queues_save_usage(live);
         if (live->command && live->repeats_id)
             store_mark_retried(daemon->store, live->repeats_id, live->job.id);
-        if (live->command)
+        if (live->command) {
+            room_charge(live);
             store_insert_job(daemon->store, &daemon->machine, &live->job, live->command, active);
-        else
+        } else {
             store_update_job(daemon->store, &daemon->machine, &live->job, active);
+        }
     }
     dates_write(daemon);
     history_write(daemon);
@@ -131,6 +134,7 @@ static void finish_turn(struct daemon *daemon)
         lifecycle_schedule(daemon);
     if (has_unsaved(daemon))
         save(daemon);
+    room_replenish(daemon);
     server_end_turn(daemon);
     if (!has_unsaved(daemon))
         watchers_end_turn(daemon);
@@ -154,17 +158,24 @@ static int handle_first_event(struct daemon *daemon, uint64_t timeout_usec)
 
 int turn_loop(struct daemon *daemon, struct allot_error *err)
 {
+    bool has_served = false;
+
+    room_replenish(daemon);
     while (!daemon->stopping) {
-        bool has_work = daemon->should_schedule || (has_unsaved(daemon) && !daemon->store_failing);
-        int r = handle_first_event(daemon, has_work ? 0 : UINT64_MAX);
+        bool has_work =
+            has_served || daemon->should_schedule || (has_unsaved(daemon) && !daemon->store_failing);
+        int r = handle_first_event(daemon, has_work || daemon->server.busy_users ? 0 : UINT64_MAX);
+        has_work |= r > 0;
 
         /* Whatever else is ready shares the commit. */
         for (int handled = 1; r > 0 && handled < EVENTS_PER_TURN && !daemon->stopping; handled++)
             r = sd_event_run(daemon->event, 0);
         if (r < 0)
             return error_set(err, r, "the event loop failed");
-        if (!daemon->stopping)
+        if (has_work && !daemon->stopping)
             finish_turn(daemon);
+        /* Last, so that no reply or start of this turn waits for a costly call. */
+        has_served = !daemon->stopping && server_serve_line(daemon);
     }
     *err = daemon->fatal;
     return err->message[0] ? -EINVAL : 0;

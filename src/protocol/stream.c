@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #define READ_BYTES 16384
+#define PARSED_VALUE_BYTES 80
 
 static int reserve(struct stream_bytes *bytes, size_t size)
 {
@@ -59,9 +60,9 @@ ssize_t stream_fill(struct stream *stream)
     if (reserve(input, READ_BYTES) < 0)
         return -ENOMEM;
 
-    int fd;
+    int fd = -1;
     size_t room = MIN(input->capacity - input->end, stream->max_bytes + 1 - stream_unused(input));
-    ssize_t size = socket_receive(stream->fd, input->data + input->end, room, &fd, 1, 0);
+    ssize_t size = socket_receive(stream->fd, input->data + input->end, room, &fd, !stream->refuses_fds, 0);
     if (fd >= 0) {
         close_fd(&stream->received_fd);
         stream->received_fd = fd;
@@ -72,18 +73,26 @@ ssize_t stream_fill(struct stream *stream)
     return size;
 }
 
-int stream_next(struct stream *stream, json_t **ret_message, struct allot_error *err)
+/* The NUL that ends the next message, or NULL. */
+static const char *find_end(struct stream *stream)
 {
     size_t unused = stream_unused(&stream->input);
     if (unused == 0)
-        return 0;
+        return NULL;
 
     const char *text = stream->input.data + stream->input.start;
     const char *end = memchr(text + stream->scanned, '\0', unused - stream->scanned);
     stream->scanned = end ? 0 : unused;
+    return end;
+}
+
+int stream_next(struct stream *stream, json_t **ret_message, struct allot_error *err)
+{
+    const char *end = find_end(stream);
     if (!end)
         return 0;
 
+    const char *text = stream->input.data + stream->input.start;
     json_error_t problem;
     auto_json json_t *message = json_loadb(text, (size_t)(end - text), JSON_ALLOW_NUL, &problem);
     consume(&stream->input, (size_t)(end - text) + 1);
@@ -92,6 +101,37 @@ int stream_next(struct stream *stream, json_t **ret_message, struct allot_error 
                          message ? "" : problem.text);
     *ret_message = take_pointer(&message);
     return 1;
+}
+
+int stream_next_request(struct stream *stream, json_t **ret_message, size_t *ret_bytes,
+                        struct allot_error *err)
+{
+    const char *end = find_end(stream);
+    if (!end)
+        return 0;
+
+    const char *text = stream->input.data + stream->input.start;
+    size_t n_values = 1, n_containers = 0;
+    bool is_in_string = false;
+    for (const char *c = text; c < end; c++) {
+        if (*c == '"')
+            is_in_string = !is_in_string;
+        else if (is_in_string)
+            c += *c == '\\';
+        else if (*c == ',')
+            n_values++;
+        else if (*c == '[' || *c == '{')
+            n_containers++;
+    }
+    if (n_containers > REQUEST_MAX_CONTAINERS)
+        return error_say(err, EBADMSG, "the request has more arrays and objects than the limit of %d",
+                         REQUEST_MAX_CONTAINERS);
+    if (n_values > REQUEST_MAX_VALUES)
+        return error_say(err, EBADMSG, "the request has more values than the limit of %zu",
+                         REQUEST_MAX_VALUES);
+
+    *ret_bytes = (size_t)(end - text) + (n_values + 4 * n_containers) * PARSED_VALUE_BYTES;
+    return stream_next(stream, ret_message, err);
 }
 
 int stream_receive(struct stream *stream, json_t **ret_message, struct allot_error *err)

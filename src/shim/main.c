@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/linger.h"
 #include "base/socket.h"
 #include "shim/watch.h"
 
@@ -86,7 +87,7 @@ static void read_order(struct shim *shim)
     } else {
         watch_obey(&shim->watch, &order, fds);
     }
-    close_fds(fds, SHIM_FDS);
+    linger_close_fds(fds, SHIM_FDS);
 }
 
 static void wait_for_event(struct shim *shim, uint64_t deadline_usec)
@@ -146,6 +147,7 @@ int main(int argc, char **argv)
     sigset_t signals;
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
+    linger_init();
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGTERM);

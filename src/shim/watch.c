@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/linger.h"
 #include "base/socket.h"
 #include "isolate/cgroup.h"
 #include "shim/descendants.h"
@@ -41,12 +42,12 @@ void watch_init(struct watch *watch, const struct launch_host *host)
 
 void watch_close(struct watch *watch)
 {
-    close_fds(watch->launch.fds, SHIM_FDS);
-    close_fds(watch->launch.stdio, 3);
+    linger_close_fds(watch->launch.fds, SHIM_FDS);
+    linger_close_fds(watch->launch.stdio, 3);
     close_fd(&watch->gate_fd);
     close_fd(&watch->events_fd);
-    close_fd(&watch->console_fd);
-    close_fd(&watch->attached_fd);
+    linger_close_fd(&watch->console_fd);
+    linger_close_fd(&watch->attached_fd);
 }
 
 void watch_reset(struct watch *watch)
@@ -106,7 +107,7 @@ static void finish(struct watch *watch, bool reusable)
     watch->report.ended_usec = date_usec();
     watch->report.reusable = reusable && !watch->launch.terminal;
     memcpy(watch->report.failure, watch->launch.host->failure, FAILURE_SIZE - 1);
-    close_fds(watch->launch.stdio, 3);
+    linger_close_fds(watch->launch.stdio, 3);
 }
 
 void watch_stop(struct watch *watch, enum shim_ending ending, uint64_t grace_usec)
@@ -173,7 +174,7 @@ static void attach(struct watch *watch, int *lifeline_fd)
         lifeline_tell(*lifeline_fd, refusal);
         return;
     }
-    close_fd(&watch->attached_fd);
+    linger_close_fd(&watch->attached_fd);
     watch->attached_fd = take_fd(lifeline_fd);
 }
 
@@ -238,12 +239,16 @@ static void end_all(const struct watch *watch, int number)
 void watch_read_lifeline(struct watch *watch)
 {
     struct lifeline_message message = {0};
-    int fds[3];
-    ssize_t size =
-        socket_receive(watch->launch.fds[SHIM_FD_LIFELINE], &message, sizeof message, fds, 3, MSG_DONTWAIT);
+    int fds[3] = {-1, -1, -1};
+
+    /* Once the job runs we take no file, whose closing could keep us from ever ending the job. */
+    linger_forbid();
+    ssize_t size = socket_receive(watch->launch.fds[SHIM_FD_LIFELINE], &message, sizeof message, fds,
+                                  awaits_stdio(watch) ? 3 : 0, MSG_DONTWAIT);
+    linger_allow();
 
     if (size <= 0 && size != -EAGAIN) {
-        close_fd(&watch->launch.fds[SHIM_FD_LIFELINE]);
+        linger_close_fd(&watch->launch.fds[SHIM_FD_LIFELINE]);
         watch_stop(watch, ENDING_CLIENT_GONE, DEFAULT_GRACE_USEC);
     } else if (message.kind == LIFELINE_STDIO && awaits_stdio(watch) && message.asker == (uint32_t)getpid() &&
                fds[2] >= 0) {
@@ -255,7 +260,7 @@ void watch_read_lifeline(struct watch *watch)
     } else if (message.kind == LIFELINE_SIGNAL && watch->events_fd >= 0) {
         signal_all(watch, message.value);
     }
-    close_fds(fds, 3);
+    linger_close_fds(fds, 3);
 }
 
 static void start(struct watch *watch)
@@ -263,7 +268,7 @@ static void start(struct watch *watch)
     pid_t pid = launch_start(&watch->launch, &watch->gate_fd, &watch->console_fd);
 
     /* Held here, a pipe would not close when the job closes it. */
-    close_fds(watch->launch.stdio, 3);
+    linger_close_fds(watch->launch.stdio, 3);
     close_fd(&watch->launch.fds[SHIM_FD_LOG]);
     close_fd(&watch->launch.fds[SHIM_FD_LAUNCH]);
     if (pid < 0) {

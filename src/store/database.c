@@ -14,14 +14,11 @@
 #define STRINGIFY(number) #number
 #define TEXT_OF(number) STRINGIFY(number)
 
-/* Growing ahead of need lets jobs still be ended on a disk that has since filled. */
-#define GROWTH_BYTES (256 * 1024)
-
 #define LOG_PAGES 512
-#define LOG_BYTES ((LOG_PAGES + 16) * 4120)
+/* With room for the commit that takes it past that, since on a full disk it cannot grow. */
+#define LOG_BYTES ((LOG_PAGES + 64) * 4120)
 /* Enough to end jobs with, should the disk fill. */
 #define SMALL_LOG_BYTES (32 * 4120)
-#define AMPLE_DISK_BYTES ((uint64_t)64 << 20)
 
 static int database_error(const struct store *store, struct allot_error *err)
 {
@@ -187,19 +184,24 @@ static int upgrade(struct store *store, uint64_t format, struct allot_error *err
 }
 
 /* A sync that extends a file takes twice as long as one that overwrites it. Zeros are never a valid frame. */
-static void extend_log(const struct store *store)
+static void extend_log(struct store *store)
 {
     static const char zeros[4096];
     sqlite3_file *log = NULL;
     sqlite3_int64 size;
     struct statvfs disk;
 
+    /* A new store has no log until it is read. */
+    sqlite3_exec(store->db, "PRAGMA user_version", NULL, NULL, NULL);
     sqlite3_file_control(store->db, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
     if (!log || !log->pMethods || log->pMethods->xFileSize(log, &size) != SQLITE_OK ||
         statvfs(store->path, &disk) < 0)
         return;
 
     int wanted = (uint64_t)disk.f_bavail * disk.f_frsize < AMPLE_DISK_BYTES ? SMALL_LOG_BYTES : LOG_BYTES;
+    /* A clean stop removes the log, and its room may have been taken since. */
+    if (wanted < LOG_BYTES && size < LOG_BYTES && reserve_release(store, LOG_BYTES + GROWTH_BYTES))
+        wanted = LOG_BYTES;
     while (size < wanted && log->pMethods->xWrite(log, zeros, sizeof zeros, size) == SQLITE_OK)
         size += sizeof zeros;
     log->pMethods->xSync(log, SQLITE_SYNC_NORMAL);

@@ -7,6 +7,9 @@
 
 #define STATEMENTS_MAX 64
 #define RECENT_CONTEXTS 16
+/* Growing ahead of need lets jobs still be ended on a disk that has since filled. */
+#define GROWTH_BYTES (256 * 1024)
+#define AMPLE_DISK_BYTES ((uint64_t)64 << 20)
 #define COMMITS_KEY "commits"
 
 /* Successive jobs nearly always have the same environment and credentials, which are then written once. */
@@ -47,6 +50,8 @@ int database_step(struct store *store, sqlite3_stmt *statement, struct allot_err
 /* Runs a query within the open transaction. A failure is kept for store_commit. */
 void database_write(struct store *store, sqlite3_stmt *statement);
 void database_forget_contexts(struct store *store);
+/* Gives so much of the reserve back to the disk, if there is well over that. */
+bool reserve_release(struct store *store, uint64_t bytes);
 
 uint64_t column_number(sqlite3_stmt *row, int column);
 /* Borrowed until the next step. */

@@ -18,6 +18,10 @@ void store_close(struct store *store);
  * no checks of their own. */
 int store_commit(struct store *store, struct allot_error *err);
 
+/* Sets room aside on the disk, if it has plenty, for the store to grow into; and how much of that is left. */
+void store_keep_reserve(struct store *store);
+uint64_t store_reserve_bytes(struct store *store);
+
 /* Facts about the instance. The result is NULL if unset, and is the caller's to free. */
 char *store_setting(struct store *store, const char *key);
 void store_set_setting(struct store *store, const char *key, const char *value);
