@@ -21,6 +21,8 @@ class Row(Enum):
     EXEC_BASELINE = "`allot run` of the same command meanwhile, ms"
     CONTAINER = "`allot run --image` of a one-GPU job, ms"
     CONTAINER_BASELINE = "`podman run` of the same container, ms"
+    NEIGHBOUR_CALL = "List 500 jobs over the socket, ms"
+    NEIGHBOUR_SUBMIT = "Submit while another user does that on 32 connections, ms"
     BURST = "{burst:,} jobs, one command each, per second"
     ARRAY_RATE = "{burst:,} tasks of one array, per second"
     ARRAY_SMALL = "Submit an array of ten tasks, ms"

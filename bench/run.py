@@ -27,6 +27,7 @@ from measures.history import history
 from measures.jobs import blocking, burst, handover
 from measures.kubernetes import kubernetes
 from measures.library import library
+from measures.neighbours import neighbours
 from measures.page import page
 from measures.philly import philly
 from measures.placement import placement
@@ -51,6 +52,7 @@ ROOT_MEASURES = (
     history,
     top,
     sessions,
+    neighbours,
     containers,
     health,
     listing,
