@@ -122,28 +122,32 @@ manual stop. Elsewhere they live beneath
 the cgroup that the daemon started in. If that cgroup cannot hand down the
 memory or CPU controller, those limits are advisory and submissions say so.
 
-By default a process outside any job can open any device that its file mode
-allows. That includes what a job starts through ssh, cron, systemd-run or
-Docker. allot does not hand out a device that it sees such a process using; see
-_watching.md_, under _share/doc/allot_. Under systemd, *allot fence on* denies
-the devices to logins, though not to system services, cron or Docker; see
-_admin.md_.
-
-A job of root's can leave its cgroup. Jobs run in the daemon's namespaces, so do
-not mount the socket into a container whose users you would not trust on the
-host.
+_security.md_, under _share/doc/allot_, says who is trusted and what isolation
+does not cover.
 
 On a hybrid host, a memory limit that *allot update* gives to a job that had
 none counts only memory taken from then on.
 
 # LIMITS
 
+Whatever is past one is refused, with a message that names it.
+
 [[ A request, with its command and environment
-:[ 4 MiB
+:[ 4 MiB; 1,048,576 values; 1,024 arrays and objects
 |  Connections of one user; running jobs of one user in one queue
 :  4,096, or an eighth of the open-file limit
 |  Unfinished requests and unread replies of one user
 :  64 MiB
+|  Unfinished jobs of one user
+:  200,000. An array counts as one, and a job as one more for each 32 dependencies or each KiB of devices and conditions.
+|  Waiting jobs in one queue
+:  As *max-waiting* and *user-max-waiting* say
+|  A job's name; conditions; kinds of resource; retries
+:  128 bytes; 32; 32; 100
+|  A bitstream
+:  4 GiB
+|  One user's recent jobs in the store; their bitstreams
+:  As much as is left on the state's disk
 |  Devices; resources; config entries under devices
 :  1,024; 128; 64
 |  Queues
@@ -155,11 +159,14 @@ none counts only memory taken from then on.
 |  The config file
 :  1 MiB, nested 32 deep
 
-A client that passes the daemon a descriptor whose closing blocks, such as a
-lingering socket, holds it up for that long. allot's own clients never do.
+A job counts as recent by half after a day, and not at all after a restart. A
+user who takes more than half of the daemon's time is served after the others,
+whose calls then wait behind about one of that user's.
 
-With under 128 KiB free on the state's disk, new jobs are refused and those
-already there can still end.
+While the disk has 64 MiB free, the store of a system daemon sets 12 to 16 MiB
+aside. With under 128 KiB free, jobs that are already there still start and end.
+A new one is accepted only from that reserve, and only if it is under 32 KiB and
+needs no log.
 
 # RECOVERY
 
