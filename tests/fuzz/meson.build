@@ -5,7 +5,7 @@ root = meson.project_source_root()
 harness = declare_dependency(
   dependencies: [base, jansson],
   link_whole: static_library('fuzz', 'fuzz.c', 'surroundings.c', has_libfuzzer ? [] : 'replay.c', dependencies: base),
-  link_args: has_libfuzzer ? '-fsanitize=fuzzer' : [])
+  link_args: ['-Wl,--wrap=names_find', has_libfuzzer ? '-fsanitize=fuzzer' : []])
 configs = declare_dependency(sources: 'configs.c', dependencies: config)
 commands = declare_dependency(link_with: cli, dependencies: protocol)
 plugins = declare_dependency(

@@ -1,16 +1,19 @@
 /* In place of the C library's: a few accounts, and no files but the scratch folder's. So no input goes to a
  * name service, or fares differently on another machine. */
+#include "base/names.h"
 #include "fuzz.h"
 
 #include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
 
+#define USERS_GID 100
+
 /* Plugins must find these too. */
 #pragma GCC visibility push(default)
 
-static struct passwd users[] = {{"root", "", 0, 0}, {"alice", "", 1000, 100}, {"nobody", "", 65534, 65534}};
-static struct group groups[] = {{"root", "", 0}, {"users", "", 100}, {"nogroup", "", 65534}};
+static struct passwd users[] = {
+    {"root", "", 0, 0}, {"alice", "", 1000, USERS_GID}, {"nobody", "", 65534, 65534}};
 
 struct passwd *getpwnam(const char *name)
 {
@@ -28,20 +31,22 @@ struct passwd *getpwuid(uid_t uid)
     return nullptr;
 }
 
-struct group *getgrnam(const char *name)
-{
-    for (size_t i = 0; i < ELEMENTS(groups); i++)
-        if (strcmp(groups[i].gr_name, name) == 0)
-            return &groups[i];
-    return nullptr;
-}
+/* The linker sends calls of names_find here. */
+typeof(names_find) __wrap_names_find;
 
-struct group *getgrgid(gid_t gid)
+int __wrap_names_find(const char *name, bool is_group, struct named_account *ret_account,
+                      struct allot_error *err)
 {
-    for (size_t i = 0; i < ELEMENTS(groups); i++)
-        if (groups[i].gr_gid == gid)
-            return &groups[i];
-    return nullptr;
+    const struct passwd *user = is_group ? nullptr : getpwnam(name);
+
+    if (user)
+        *ret_account = (struct named_account){user->pw_uid, user->pw_gid};
+    else if (is_group && strcmp(name, "users") == 0)
+        *ret_account = (struct named_account){USERS_GID};
+    else
+        return error_say(err, ENOENT, "there is no '%s'", name);
+    text_assign(&ret_account->name, name);
+    return 0;
 }
 
 int getgrouplist(const char *user, gid_t group, gid_t *ret_groups, int *count)
