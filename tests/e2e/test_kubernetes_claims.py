@@ -102,6 +102,7 @@ def test_restarts_disturb_no_claim(bare, node):
     node.start().endpoint()
     node.await_rounds(SEVERAL_ROUNDS)
     node.pods = pods
+    node.await_rounds()
     end(container)
     node.endpoint().pre_start("gpu0").result()
     assert [job["state"] for job in bare.json("ps", "--all")] == ["running"] and cleaned(bare) == []

@@ -167,7 +167,6 @@ class Cluster:
             "resolvConf": "",
             "makeIPTablesUtilChains": False,
             "localStorageCapacityIsolation": False,
-            "nodeStatusUpdateFrequency": "3s",
         }
         serve(
             "kubelet",
