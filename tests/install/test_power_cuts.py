@@ -65,7 +65,7 @@ def test_power_cuts_lose_no_acknowledged_job(tmp_path):
         count = max(chance.randint(-LINES_MAX // 4, LINES_MAX), 0)
         lines += boot_and_cut(disk, number, lambda said, count=count: len(said) >= count, chance.random() / 2)
     lines += boot_to_the_end(disk, "report")
-    disk.unlink()
+    (tmp_path / "serial.log").write_text("\n".join(lines))
 
     (listing,) = [json.loads(line.removeprefix("jobs ")) for line in lines if line.startswith("jobs ")]
     jobs = {job["name"]: job for job in listing if job.get("name")}
