@@ -32,7 +32,7 @@ struct passwd *getpwuid(uid_t uid)
 }
 
 /* The linker sends calls of names_find here. */
-typeof(names_find) __wrap_names_find;
+typeof(names_find) __wrap_names_find; // NOLINT(misc-use-internal-linkage)
 
 int __wrap_names_find(const char *name, bool is_group, struct named_account *ret_account,
                       struct allot_error *err)
