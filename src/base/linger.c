@@ -5,8 +5,10 @@
 #include <signal.h>
 #include <sys/time.h>
 
-/* It repeats, since a tick may come before the wait has begun. */
-#define TICK_USEC 250
+/* It repeats, since a tick may come before the wait has begun; but slowly, or a process that is being traced
+ * would do nothing but take signals. */
+#define FIRST_TICK_USEC 250
+#define TICK_USEC 20000
 
 static void on_tick(int number)
 {
@@ -24,7 +26,7 @@ void linger_init(void)
 
 void linger_forbid(void)
 {
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, TICK_USEC}, {0, TICK_USEC}}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, TICK_USEC}, {0, FIRST_TICK_USEC}}, NULL);
 }
 
 void linger_allow(void)

@@ -231,6 +231,9 @@ static void wait_at_gate(const struct launch *launch, int gate_fd)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     wait_at_gate(launch, gate_fd);
 
+    /* Before the output is opened, which through /proc could be this very file, and would empty it. */
+    environ = read_environment(launch, environment_offset);
+
     /* Only from here on, as the submitter, is anything that the submitter chose opened or searched. Every
      * other descriptor of the shim's closes on exec. */
     if (chdir(parts[LAUNCH_DIRECTORY].data) < 0)
@@ -240,7 +243,6 @@ static void wait_at_gate(const struct launch *launch, int gate_fd)
         redirect_output(launch, parts[LAUNCH_OUTPUT].data);
     if (launch->has_console)
         require(launch, (errno = -console_start(console_fd)) == 0, "give the job a terminal");
-    environ = read_environment(launch, environment_offset);
     execvp(argv[0], argv);
     if (errno == ENOENT && !strchr(argv[0], '/'))
         give_up(launch, ALLOT_EXIT_NOT_FOUND, "%s: command not found", argv[0]);
