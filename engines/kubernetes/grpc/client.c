@@ -47,8 +47,8 @@ static void on_broken(struct wire *wire)
     conclude(nullptr, 0, wire);
 }
 
-static ssize_t read_output(nghttp2_session *session, int32_t stream_id, uint8_t *to, size_t most, uint32_t *flags,
-                           nghttp2_data_source *source, void *userdata)
+static ssize_t read_output(nghttp2_session *session, int32_t stream_id, uint8_t *to, size_t most,
+                           uint32_t *flags, nghttp2_data_source *source, void *userdata)
 {
     struct question *question = userdata;
     size_t count = frame_take(&question->output, to, most);
@@ -63,13 +63,15 @@ static void percent_decode(const char *text, struct buffer *decoded)
     while (*text) {
         bool is_escape = *text == '%' && strspn(text + 1, "0123456789abcdefABCDEF") >= 2;
 
-        buffer_printf(decoded, "%c", is_escape ? (int)strtol((char[]){text[1], text[2], '\0'}, nullptr, 16) : *text);
+        buffer_printf(decoded, "%c",
+                      is_escape ? (int)strtol((char[]){text[1], text[2], '\0'}, nullptr, 16) : *text);
         text += is_escape ? 3 : 1;
     }
 }
 
-static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name, size_t name_length,
-                     const uint8_t *value, size_t value_length, uint8_t flags, void *userdata)
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
+                     void *userdata)
 {
     struct question *question = userdata;
     auto_buffer struct buffer message = {};
@@ -83,13 +85,15 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     return 0;
 }
 
-static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream_id, const uint8_t *data, size_t size,
-                   void *userdata)
+static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream_id, const uint8_t *data,
+                   size_t size, void *userdata)
 {
     struct question *question = userdata;
 
     buffer_append(&question->input, data, size);
-    return frame_check(&question->input, REPLY_LIMIT_BYTES, &question->problem) == GRPC_OK ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
+    return frame_check(&question->input, REPLY_LIMIT_BYTES, &question->problem) == GRPC_OK
+               ? 0
+               : NGHTTP2_ERR_CALLBACK_FAILURE;
 }
 
 static int on_stream_close(nghttp2_session *session, int32_t stream_id, uint32_t error, void *userdata)
@@ -106,7 +110,8 @@ void grpc_ask(sd_event *event, const char *socket_path, const char *method, cons
     struct question *question = must_calloc(1, sizeof *question);
     int fd = socket_connect(socket_path, SOCK_STREAM | SOCK_NONBLOCK);
 
-    *question = (struct question){{.on_broken = on_broken}, event, .descriptor = reply, .handle = handle, .userdata = userdata};
+    *question = (struct question){
+        {.on_broken = on_broken}, event, .descriptor = reply, .handle = handle, .userdata = userdata};
     timer_set(event, &question->timer, fd < 0 ? 0 : PATIENCE_USEC, conclude, question);
     if (fd < 0) {
         error_format(&question->problem, -fd, "cannot connect to %s", socket_path);
@@ -119,8 +124,12 @@ void grpc_ask(sd_event *event, const char *socket_path, const char *method, cons
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
     wire_open(&question->wire, event, fd, callbacks, false);
 
-    nghttp2_nv headers[] = {header(":method", "POST"), header(":scheme", "http"), header(":path", method),
-                            header(":authority", "localhost"), header("content-type", GRPC_CONTENT_TYPE), header("te", "trailers")};
+    nghttp2_nv headers[] = {header(":method", "POST"),
+                            header(":scheme", "http"),
+                            header(":path", method),
+                            header(":authority", "localhost"),
+                            header("content-type", GRPC_CONTENT_TYPE),
+                            header("te", "trailers")};
     frame_append(&question->output, request);
     nghttp2_submit_request(question->wire.session, nullptr, headers, ELEMENTS(headers),
                            &(nghttp2_data_provider){.read_callback = read_output}, nullptr);

@@ -57,8 +57,8 @@ static void detach(struct grpc_call *call)
     free_if_unused(call);
 }
 
-static ssize_t read_output(nghttp2_session *session, int32_t stream_id, uint8_t *to, size_t most, uint32_t *flags,
-                           nghttp2_data_source *source, void *userdata)
+static ssize_t read_output(nghttp2_session *session, int32_t stream_id, uint8_t *to, size_t most,
+                           uint32_t *flags, nghttp2_data_source *source, void *userdata)
 {
     struct grpc_call *call = source->ptr;
     size_t count = frame_take(&call->output, to, most);
@@ -67,7 +67,8 @@ static ssize_t read_output(nghttp2_session *session, int32_t stream_id, uint8_t 
         return count > 0 ? (ssize_t)count : NGHTTP2_ERR_DEFERRED;
 
     auto_free char *status = must_format("%d", call->status);
-    nghttp2_nv trailers[] = {header("grpc-status", status), header("grpc-message", buffer_text(&call->message))};
+    nghttp2_nv trailers[] = {header("grpc-status", status),
+                             header("grpc-message", buffer_text(&call->message))};
     *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
     nghttp2_submit_trailer(session, stream_id, trailers, call->status == GRPC_OK ? 1 : 2);
     return (ssize_t)count;
@@ -77,7 +78,8 @@ static ssize_t read_output(nghttp2_session *session, int32_t stream_id, uint8_t 
 static void push_output(struct grpc_call *call)
 {
     struct wire *wire = &call->connection->wire;
-    nghttp2_nv headers[] = {header(":status", call->is_grpc ? "200" : "415"), header("content-type", GRPC_CONTENT_TYPE)};
+    nghttp2_nv headers[] = {header(":status", call->is_grpc ? "200" : "415"),
+                            header("content-type", GRPC_CONTENT_TYPE)};
 
     if (call->has_begun_reply)
         nghttp2_session_resume_data(wire->session, call->stream_id);
@@ -131,7 +133,10 @@ void grpc_fail(struct grpc_call *call, enum grpc_status status, const char *form
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     for (const unsigned char *byte = (unsigned char *)text; *byte; byte++)
-        buffer_printf(&call->message, *byte < ' ' || *byte > '~' || *byte == '%' || (*byte == ' ' && !byte[1]) ? "%%%02X" : "%c", *byte);
+        buffer_printf(&call->message,
+                      *byte < ' ' || *byte > '~' || *byte == '%' || (*byte == ' ' && !byte[1]) ? "%%%02X"
+                                                                                               : "%c",
+                      *byte);
     call->status = status;
     finish(call);
 }
@@ -156,8 +161,9 @@ static struct grpc_call *call_being_read(nghttp2_session *session, int32_t strea
     return call && !call->is_finished && !call->is_with_handler ? call : nullptr;
 }
 
-static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name, size_t name_length,
-                     const uint8_t *value, size_t value_length, uint8_t flags, void *userdata)
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
+                     void *userdata)
 {
     const struct connection *connection = userdata;
     struct grpc_call *call = call_being_read(session, frame->hd.stream_id);
@@ -173,8 +179,8 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     return 0;
 }
 
-static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream_id, const uint8_t *data, size_t size,
-                   void *userdata)
+static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream_id, const uint8_t *data,
+                   size_t size, void *userdata)
 {
     struct grpc_call *call = call_being_read(session, stream_id);
     struct allot_error err;

@@ -76,7 +76,8 @@ nghttp2_session_callbacks *wire_new_callbacks()
     return must(callbacks);
 }
 
-void wire_open(struct wire *wire, sd_event *event, int fd, nghttp2_session_callbacks *callbacks, bool is_server)
+void wire_open(struct wire *wire, sd_event *event, int fd, nghttp2_session_callbacks *callbacks,
+               bool is_server)
 {
     nghttp2_option *options = nullptr;
 
@@ -84,12 +85,14 @@ void wire_open(struct wire *wire, sd_event *event, int fd, nghttp2_session_callb
     nghttp2_option_new(&options);
     nghttp2_option_set_no_http_messaging(must(options), 1);
     nghttp2_option_set_no_closed_streams(options, 1);
-    (is_server ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(&wire->session, callbacks, wire, options);
+    (is_server ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(&wire->session, callbacks, wire,
+                                                                            options);
     nghttp2_option_del(options);
     nghttp2_session_callbacks_del(callbacks);
 
     nghttp2_submit_settings(must(wire->session), NGHTTP2_FLAG_NONE,
-                            &(nghttp2_settings_entry){NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, STREAMS_MAX}, 1);
+                            &(nghttp2_settings_entry){NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, STREAMS_MAX},
+                            1);
     watch_set(event, &wire->source, fd, EPOLLIN | EPOLLOUT, true, on_ready, wire);
 }
 
@@ -143,7 +146,8 @@ enum grpc_status frame_check(const struct buffer *frame, size_t max_bytes, struc
         return GRPC_UNIMPLEMENTED;
     }
     if (stated_length(frame) > max_bytes) {
-        error_format(err, 0, "the message has %zu bytes, over the limit of %zu", stated_length(frame), max_bytes);
+        error_format(err, 0, "the message has %zu bytes, over the limit of %zu", stated_length(frame),
+                     max_bytes);
         return GRPC_RESOURCE_EXHAUSTED;
     }
     if (frame->size > FRAME_PREFIX_BYTES + stated_length(frame)) {

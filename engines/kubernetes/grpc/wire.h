@@ -20,7 +20,8 @@ struct wire {
 };
 
 /* Set `on_broken` first. Takes the descriptor and the callbacks, whose user data is the wire. */
-void wire_open(struct wire *wire, sd_event *event, int fd, nghttp2_session_callbacks *callbacks, bool is_server);
+void wire_open(struct wire *wire, sd_event *event, int fd, nghttp2_session_callbacks *callbacks,
+               bool is_server);
 void wire_close(struct wire *wire);
 void wire_flush(struct wire *wire);
 nghttp2_session_callbacks *wire_new_callbacks();
