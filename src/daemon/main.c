@@ -293,5 +293,7 @@ int main(int argc, char **argv)
         manager_set_status(err.message);
     }
     daemon_free(daemon);
+    /* LeakSanitizer waits for a child of its own as we exit. */
+    signal(SIGCHLD, SIG_DFL);
     return r == -EALREADY ? EXIT_ALREADY_RUNNING : r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
