@@ -38,6 +38,8 @@ def docker(storage, host):
     (programs := storage / "programs").mkdir()
     host.run("mount", "--bind", UNPACKED, programs)
     host.env["PATH"] = f"{programs}/usr/bin:{programs}/usr/sbin:{programs}/sbin:{host.env['PATH']}:/usr/sbin"
+    for folder in ("etc/apparmor", "usr/share/apparmor-features"):
+        shutil.copytree(programs / folder, Path("/", folder), dirs_exist_ok=True)
 
     def serve(name, *flags):
         settings = [
