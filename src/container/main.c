@@ -192,6 +192,7 @@ static void take_default_action(int number)
 
     sigemptyset(&set);
     sigaddset(&set, number);
+    signal(number, SIG_DFL);
     raise(number);
     sigprocmask(SIG_UNBLOCK, &set, &former);
     sigprocmask(SIG_SETMASK, &former, nullptr);
