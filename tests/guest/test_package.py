@@ -277,14 +277,7 @@ def test_removal_waits_for_running_jobs_and_a_purge_leaves_nothing(host):
     assert not host.socket.parent.exists()
     assert host.config.exists()
     assert (host.state / "allot.db").exists()
-    in_a_login = [
-        "systemd-run",
-        "--quiet",
-        "--scope",
-        "--slice=user.slice",
-        f"--uid={ALICE}",
-        f"--gid={ALICE}",
-    ]
+    in_a_login = ["systemd-run", "--quiet", "--scope", "--slice=user.slice", "setpriv", f"--reuid={ALICE}"]
     assert host.run(*in_a_login, "sh", "-c", PRINT_OPENABLE).stdout == "gpu0,gpu1,gpu2,gpu3\n"
 
     host.dpkg("--purge", "allot")
