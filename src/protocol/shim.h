@@ -28,7 +28,7 @@
 enum shim_protocol {
     SHIM_PROTOCOL_FIRST = 1,
     SHIM_PROTOCOL_SESSIONS = 2, /* EXEC and ATTACH */
-    SHIM_PROTOCOL = SHIM_PROTOCOL_SESSIONS,
+    SHIM_PROTOCOL = 2,
 };
 
 /* The version is in the shim's name, so it is in the store and holds for a record too. */
