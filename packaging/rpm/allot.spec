@@ -70,7 +70,7 @@ if [ "$1" -eq 1 ]; then
     systemctl start allotd.service
 else
     /usr/libexec/allot/before-restart 'systemctl restart allotd' || exit
-    systemctl try-restart allotd.service 'allot-*.service'
+    systemctl try-restart allotd.service allot-web.service allot-kubernetes.service
 fi
 
 %preun

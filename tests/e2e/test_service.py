@@ -4,6 +4,7 @@ import re
 import socket
 
 import pytest
+from harness import REPO
 
 # As systemd starts a service: the socket is descriptor 3, and the variables name the process itself.
 ACTIVATE = 'exec 3<&0 </dev/null; export LISTEN_FDS=1 LISTEN_PID=$$; exec "$@"'
@@ -54,3 +55,22 @@ def test_the_default_config_is_valid_and_so_are_its_examples(bare, uncomments):
     assert "\nqueues:\n  vision:" in changed
     bare.config.write_text(changed if uncomments else text)
     bare.run("allotd", "--check", "--config", bare.config)
+
+
+@pytest.mark.parametrize("is_in_use", [False, True])
+def test_a_purge_spares_the_state_of_a_daemon_from_elsewhere(bare, is_in_use):
+    root = bare.dir / "root"
+    (state := root / "var/lib/allot").mkdir(parents=True)
+    (state / "allot.db").touch()
+    if is_in_use:
+        (root / "run/allot").mkdir(parents=True)
+    bare.run("sh", REPO / "packaging/debian/postrm", "purge", env={"DPKG_ROOT": str(root)})
+    assert (state / "allot.db").exists() == state.exists() == is_in_use
+
+
+@pytest.mark.parametrize("script", ["before-removal", "rpm/allot.spec"])
+def test_a_package_stops_its_own_services_and_no_others(prefix, script):
+    """A pattern would also match an admin's allot-nightly.service, and so cancel the job that it runs."""
+    commands = re.findall(r"systemctl (?:stop|try-restart) .*", (REPO / "packaging" / script).read_text())
+    named = set(re.findall(r"[\w*-]+\.service", " ".join(commands)))
+    assert named == {unit.name for unit in (prefix / "lib/systemd/system").glob("*.service")}
