@@ -2,6 +2,7 @@
 
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from harness import (
     make_node,
     until_exists,
 )
+from mishaps import Mishaps
 from nvidia_machine import uuid, without_real_gpus
 from raw_calls import reply_to
 from scripted import ScriptedPlugin, configure_plugins
@@ -26,6 +28,25 @@ from vendor_cdi import install_vendor_spec
 pytestmark = pytest.mark.root
 
 DEAF = "trap '' TERM HUP; "
+# The first process of a process namespace, whose first thread ends.
+HEADLESS = f"""
+import ctypes, os, threading, time
+pid = os.readlink("/proc/self")
+os.setuid({ALICE})
+ctypes.CDLL(None).prctl(1, {signal.SIGKILL.value})
+threading.Thread(target=time.sleep, args=[600]).start()
+print(pid, flush=True)
+ctypes.CDLL(None).pthread_exit(None)
+"""
+# Has clone3 give a child of root's the pid in argv[1]. The child lasts until its input closes.
+SUCCESSOR = """
+import ctypes, os, sys
+pid = ctypes.c_int(int(sys.argv[1]))
+arguments = (ctypes.c_uint64 * 10)(0, 0, 0, 0, 17, 0, 0, 0, ctypes.addressof(pid), 1)
+if child := ctypes.PyDLL(None).syscall(435, arguments, ctypes.c_size_t(80)):
+    print(child, flush=True)
+os.read(0, 1)
+"""
 
 
 @pytest.fixture
@@ -230,3 +251,29 @@ def test_only_a_users_own_new_container_can_be_added_to_a_job(machine):
     assert own in machine.show(job)["pids"]
     machine.let_go("a")
     eventually(lambda: not is_alive(own))
+
+
+def test_a_process_whose_first_thread_hides_its_job_is_not_moved(machine):
+    job = machine.hold("a", user=ALICE)
+    machine.pid_of("a")
+    headless = machine.spawn("unshare", "--pid", "--kill-child", "/usr/bin/python3", "-c", HEADLESS)
+    reply = reply_to(machine, "AddContainer", ALICE, id=job, pid=int(headless.stdout.readline()))
+    assert "more than one thread" in str(reply)
+
+
+def test_a_stranger_that_gets_the_containers_pid_is_not_moved(bare):
+    mishaps = Mishaps(bare)
+    job = bare.configure().start().hold("a", user=ALICE)
+    cgroup = cgroup_of(bare.pid_of("a"))
+    ids = ["setpriv", f"--reuid={ALICE}", "--pdeathsig=KILL"]
+    parent = bare.spawn("unshare", "--pid", "--kill-child", *ids, "sh", "-c", sleeper(bare, "own"))
+    pid = await_process(bare, "own")
+
+    with ThreadPoolExecutor() as threads, mishaps.during("moves-hang"):
+        reply = threads.submit(reply_to, bare, "AddContainer", ALICE, id=job, pid=pid)
+        eventually((cgroup / "container").exists)
+        os.kill(pid, signal.SIGKILL)
+        parent.wait(30)
+        assert int(bare.spawn("/usr/bin/python3", "-c", SUCCESSOR, pid).stdout.readline()) == pid
+    assert pid not in bare.show(job)["pids"]
+    assert "No such process" in str(reply.result())

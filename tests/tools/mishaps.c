@@ -8,6 +8,7 @@
  *   descriptors-leak    each connection costs a descriptor
  *   memory-leaks        each connection costs a megabyte
  *   cgroups-leak        jobs' cgroups are not removed
+ *   moves-hang          the daemon blocks once it has made a container's cgroup
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -20,6 +21,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -116,6 +118,15 @@ int unlinkat(int dir_fd, const char *path, int flags)
     bool is_jobs_cgroup = flags == AT_REMOVEDIR && strncmp(path, "job-", strlen("job-")) == 0;
 
     return is_jobs_cgroup && is_on("cgroups-leak", nullptr) ? 0 : REAL(unlinkat)(dir_fd, path, flags);
+}
+
+int mkdir(const char *path, mode_t mode)
+{
+    int r = REAL(mkdir)(path, mode);
+
+    while (strstr(path, "/container/") && is_on("moves-hang", nullptr))
+        usleep(HANG_STEP_USEC);
+    return r;
 }
 
 #pragma GCC visibility pop
