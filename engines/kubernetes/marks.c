@@ -8,6 +8,10 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/nsfs.h>
+#include <sys/ioctl.h>
+
+#define MOUNT_POINT_FIELD 5
 
 /* Named after the kubelet, since nodes that run in containers on one machine may have the same ids. */
 static char *folder_of(const struct node *node)
@@ -36,13 +40,36 @@ static bool append_link(int task_fd, const char *name, struct buffer *text)
     return length > 0;
 }
 
+/* In a user namespace of their own anyone can mount a mark, and so would keep a device from every pod. A
+ * pod's user namespace need not be root's either, so its cgroup tells. Users can name cgroups only below
+ * user@. */
+static bool is_in_users_sandbox(int task_fd)
+{
+    auto_close int fd = openat(task_fd, "ns/user", O_RDONLY | O_CLOEXEC);
+    auto_buffer struct buffer cgroups = {};
+    uid_t owner = 0;
+
+    if (fd < 0 || ioctl(fd, NS_GET_OWNER_UID, &owner) < 0 || owner == 0 ||
+        file_read(task_fd, "cgroup", SIZE_MAX, &cgroups) < 0)
+        return false;
+    return !strstr(buffer_text(&cgroups), "kubepods") || strstr(buffer_text(&cgroups), "/user@");
+}
+
+/* The fifth field. Others, such as the source of a FUSE mount, are any user's to choose. */
+static const char *mount_point_in(char *line)
+{
+    for (int i = 1; i < MOUNT_POINT_FIELD; i++)
+        strsep(&line, " ");
+    return strsep(&line, " ") ?: "";
+}
+
 /* `views` has the mount namespaces and roots that have been read. Returns false if the task has ended. */
 static bool read_task(struct marks *marks, int task_fd, struct buffer *views)
 {
     auto_buffer struct buffer view = {}, mounts = {};
     bool is_named = append_link(task_fd, "ns/mnt", &view) && append_link(task_fd, "root", &view);
 
-    if (is_named && strings_contain(views, view.data))
+    if (is_named && (strings_contain(views, view.data) || is_in_users_sandbox(task_fd)))
         return true;
     int r = file_read(task_fd, "mountinfo", SIZE_MAX, &mounts);
     if (r < 0) {
@@ -53,9 +80,12 @@ static bool read_task(struct marks *marks, int task_fd, struct buffer *views)
         strings_add(views, view.data);
 
     auto_free char *folder = folder_of(marks->node);
-    for (const char *found = buffer_text(&mounts); (found = strstr(found, folder)); found++)
-        if (found > mounts.data && found[-1] == ' ')
-            buffer_printf(&marks->paths, "%.*s%c", (int)strcspn(found, " \n"), found, '\0');
+    for (char *rest = mounts.data; rest;) {
+        const char *point = mount_point_in(strsep(&rest, "\n"));
+
+        if (strncmp(point, folder, strlen(folder)) == 0)
+            strings_add(&marks->paths, point);
+    }
     return true;
 }
 

@@ -98,6 +98,9 @@ int method_release(struct connection *connection, json_t *parameters, struct all
         return r;
     if (job.kind != JOB_LEASE)
         return error_say(err, EINVAL, "job %" PRIu64 " is not a lease; cancel it instead", id);
+    /* An admin cannot stop the container, which would then run on while its devices are cleaned up. */
+    if (job_is_claim(&job) && job.uid != connection->peer.identity.uid)
+        return error_say(err, EPERM, "job %" PRIu64 " is a claim, which only %s can release", id, job.pool);
 
     struct live_job *live = jobs_find(connection->daemon, id);
     if (live && !job_state_is_final(live->job.state))

@@ -6,8 +6,9 @@ import grpc
 import pytest
 import test_kubernetes_plugin
 from bench_cards import Cards
-from harness import ALICE, eventually
+from harness import ALICE, cgroup_of, eventually
 from kubelet import FPGA, GPU, api
+from raw_calls import reply_to
 from scripted import ScriptedPlugin, configure_plugins
 from scripted_devices import describe, serve
 from test_kubernetes_plugin import ALL, failure
@@ -86,6 +87,40 @@ def test_a_pod_deleted_by_force_keeps_its_device_until_its_processes_end(bare, n
     start.result()
     assert (bare.states(1, 2), cleaned(bare)) == (["done", "running"], ["gpu0"])
     assert holders(bare) == {"gpu0": f"lab/{successor}/main"}
+
+
+def test_a_user_cannot_keep_a_device_with_mounts_like_a_pods(bare, node):
+    mark = node.endpoint().allocate("gpu0").mounts[-1].container_path
+    (root := bare.dir / "lookalike").mkdir()
+    steps = [f"mount -t tmpfs {mark} {root}"]
+    wait = "echo up; exec cat"
+    # As a FUSE mount would be named.
+    named = bare.spawn("unshare", "--mount", "sh", "-ec", f"{steps[0]}; {wait}")
+    steps += [f"cd {root}", f"install -D /dev/null .{mark}", f"mount --bind /dev/null .{mark}"]
+    steps.append("""exec /usr/bin/python3 -uc 'import os; os.chroot("."); print("up"); input()'""")
+    forged = bare.spawn("unshare", "--map-root-user", "--mount", "sh", "-ec", "; ".join(steps), user=ALICE)
+    for process in (named, forged):
+        assert process.stdout.readline() == "up\n", process.stderr.read()
+
+    end(node.run("train", {GPU: ["gpu0"]}))
+    # In a pod's cgroup, the same process is a pod with a user namespace.
+    (cgroup := cgroup_of(forged.pid) / f"kubepods-{forged.pid}").mkdir()
+    try:
+        (cgroup / "cgroup.procs").write_text(str(forged.pid))
+        del node.pods["train"]
+        node.await_rounds(SEVERAL_ROUNDS)
+        assert holders(bare) or "/user@" in str(cgroup)
+    finally:
+        (cgroup.parent / "cgroup.procs").write_text(str(forged.pid))
+        cgroup.rmdir()
+    eventually(lambda: not holders(bare))
+
+
+def test_an_admin_cannot_release_a_pods_claim(bare, kubelet):
+    bare.configure(extra=f"admins: [{ALICE}]\n{ALL}").start()
+    kubelet.start_plugin().run("train", {GPU: ["gpu0"]})
+    assert "only kubernetes can release" in str(reply_to(bare, "Release", ALICE, id=1))
+    assert bare.states(1) == ["running"]
 
 
 def test_restarts_disturb_no_claim(bare, node):
