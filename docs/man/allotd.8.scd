@@ -220,7 +220,8 @@ sqlite3 allot.db 'PRAGMA application_id = 1634495599; PRAGMA user_version = 2'
 # EXIT STATUS
 
 0 on success, 1 on an error, 2 for a bad flag, 3 if another daemon has the state
-directory.
+directory, and 75 if the name service did not answer, after which systemd starts
+it again.
 
 # SEE ALSO
 

@@ -25,8 +25,10 @@ int read_account(struct document *document, const yaml_node_t *node, const char 
                  uint32_t *ret_id)
 {
     int r = find_account(name, is_group, ret_id, document->err);
+    if (r < 0)
+        document_blame(document, node);
     if (r != 0)
-        return r < 0 ? document_blame(document, node) : r;
+        return r;
 
     buffer_printf(document->notes, "%s:%zu: note: there is no %s '%s'%c", document->path, node_line(node),
                   is_group ? "group" : "user", name, '\0');

@@ -63,8 +63,10 @@ static int expand_placeholder(struct document *document, const yaml_node_t *node
         mapping.queue = *spec;
         int r = find_account((*spec)->name, mapping.placeholder.kind != MATCH_USER, &mapping.placeholder.id,
                              document->err);
-        if (r < 0)
-            return document_blame(document, node);
+        if (r < 0) {
+            document_blame(document, node);
+            return r;
+        }
         if (r > 0)
             buffer_append(&policy->mappings, &mapping, sizeof mapping);
     }

@@ -36,6 +36,7 @@
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sysexits.h>
 
 #define EXIT_USAGE 2
 
@@ -295,5 +296,7 @@ int main(int argc, char **argv)
     daemon_free(daemon);
     /* LeakSanitizer waits for a child of its own as we exit. */
     signal(SIGCHLD, SIG_DFL);
+    if (r == -ETIMEDOUT)
+        return EX_TEMPFAIL;
     return r == -EALREADY ? EXIT_ALREADY_RUNNING : r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

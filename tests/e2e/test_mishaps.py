@@ -1,5 +1,6 @@
 """A failing fsync, a clock that is set, and a hung name service, each for one daemon or command alone."""
 
+import os
 import signal
 
 import pytest
@@ -150,7 +151,7 @@ def test_whatever_needs_a_name_says_that_the_name_service_is_hung(bare, mishaps)
         bare.allot("run", "-g", 1, "--", "true")
         for client in clients:
             assert "the name service did not answer for user 'daemon'" in client.communicate(timeout=60)[1]
-            assert client.returncode != 0
+            assert client.returncode == (os.EX_TEMPFAIL if client.args[0] == "allotd" else 125)
     assert "root.new" not in [queue["path"] for queue in bare.json("queues")]
     bare.allot("reload")
     assert "root.new" in [queue["path"] for queue in bare.json("queues")]

@@ -214,7 +214,7 @@ def test_a_lease_opens_its_own_device_to_its_user_while_it_lasts(fenced):
         "assert b'running' in s.recv(65536); print('lease', 1, flush=True); input()"
     )
     alice = Shell(fenced, ALICE)
-    holder = fenced.spawn(*login(ALICE, sys.executable, "-ISc", script, fenced.socket))
+    holder = fenced.spawn(*login(ALICE, "python3", "-ISc", script, fenced.socket))
     job = await_lease(holder)
     assert alice.openable() == "gpu2"
     assert openable(fenced, BOB) == NONE
