@@ -8,6 +8,7 @@ harness = declare_dependency(
   link_args: ['-Wl,--wrap=names_find', has_libfuzzer ? '-fsanitize=fuzzer' : []])
 configs = declare_dependency(sources: 'configs.c', dependencies: config)
 commands = declare_dependency(link_with: cli, dependencies: protocol)
+daemonless = declare_dependency(link_args: '-Wl,--wrap=cli_call')
 plugins = declare_dependency(
   sources: 'plugins.c', dependencies: [fpga_common, dl],
   compile_args: '-DPLUGINS_BUILD="@0@"'.format(meson.project_build_root() / 'plugins'),
@@ -23,6 +24,9 @@ targets = {
     'tests/fuzz/grpc_client.c', 'tests/fuzz/grpc_peer.c', 'tests/fuzz/grpc_server.c',
     'engines/kubernetes/grpc/wire.c', 'engines/kubernetes/names.c', 'src/plugin-host/cdi.c']],
   'import': [[configs, import_yarn], []],
+  'internals': [[commands, daemonless, isolate, kubelet, plugin_driver, smartcols, yarn_common], [
+    'tests/fuzz/flags.c', 'tests/fuzz/lifelines.c', 'tests/fuzz/proc_text.c',
+    'engines/yarn/agent/accounts.c', 'engines/yarn/agent/paths.c', 'src/cli/table.c', 'src/store/mark.c']],
   'protocol': [[commands, plugin_driver, isolate], [
     'tests/fuzz/packets.c',
     'src/daemon/delegation.c', 'src/daemon/job_filter.c', 'src/daemon/parameters.c', 'src/daemon/submission.c',

@@ -30,6 +30,9 @@ TARGETS = {
     "config": Seeds("e2e/test_*config.py e2e/test_{pools,idle,outsiders,retention}.py", "src/config/*.c"),
     "containers": Seeds("e2e/vendor_cdi.py", "src/plugin-host/cdi.c engines/kubernetes/names.c"),
     "import": Seeds("e2e/test_import_yarn.py", "src/import/*.c", "yarn-config/*"),
+    "internals": Seeds(
+        "", "src/plugin-host/lineage.c src/isolate/container.c src/base/units.c engines/yarn/agent/paths.c"
+    ),
     "protocol": Seeds(
         "e2e/test_{protocol,pools,filters}.py",
         "src/daemon/{submission,job_filter,delegation}.c src/plugins/reports.c src/client/convert.c",
