@@ -58,13 +58,15 @@ with-tests: $(VENV)/ready
 	@scripts/install-packages build test podman
 	@$(MAKE) all MESON_OPTIONS="-Dtests=true $(MESON_OPTIONS)"
 
-# Four at once even on two cores, since the tests mostly wait.
+# Even on two cores, since the tests mostly wait.
+TESTS_AT_ONCE ?= 4
+
 test: with-tests
 	meson test -C $(BUILD) --no-rebuild --print-errorlogs
-	$(VENV)/bin/pytest -q -n 4 --dist worksteal $(PYTEST_OPTIONS)
+	$(VENV)/bin/pytest -q -n $(TESTS_AT_ONCE) --dist worksteal $(PYTEST_OPTIONS)
 
 test-sanitizers:
-	@$(MAKE) test BUILD=build/sanitize \
+	@$(MAKE) test BUILD=build/sanitize TESTS_AT_ONCE=2 \
 		MESON_OPTIONS="-Dbuildtype=debugoptimized -Db_sanitize=address,undefined -Db_lundef=false $(MESON_OPTIONS)"
 
 test-trace: with-tests

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/thread.h"
 
 #include <grp.h>
 #include <inttypes.h>
@@ -81,17 +82,6 @@ static void *ask(void *userdata)
     return nullptr;
 }
 
-static bool ends_within(pthread_t thread, uint64_t patience_usec)
-{
-    uint64_t usec = steady_usec() + patience_usec;
-    struct timespec deadline = {(time_t)(usec / USEC_PER_SEC), (long)(usec % USEC_PER_SEC * 1000)};
-
-    if (pthread_clockjoin_np(thread, nullptr, CLOCK_MONOTONIC, &deadline) == 0)
-        return true;
-    pthread_detach(thread);
-    return false;
-}
-
 static int look_up(const char *name, uint32_t id, bool is_group, uint64_t patience_usec,
                    struct named_account *ret_account, struct allot_error *err)
 {
@@ -106,9 +96,11 @@ static int look_up(const char *name, uint32_t id, bool is_group, uint64_t patien
     /* At its limit of processes a program still gets its answer, though with no deadline. */
     if (pthread_create(&thread, nullptr, ask, lookup) != 0)
         ask(lookup);
-    else if (!ends_within(thread, patience_usec))
+    else if (!thread_ends_within(thread, patience_usec)) {
+        pthread_detach(thread);
         r = error_say(err, ETIMEDOUT, "the name service did not answer for %s within %" PRIu64 "s", subject,
                       patience_usec / USEC_PER_SEC);
+    }
 
     if (r == 0 && !lookup->found.name)
         r = error_say(err, ENOENT, "there is no %s", subject);

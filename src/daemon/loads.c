@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/linger.h"
+#include "base/thread.h"
 #include "daemon/server.h"
 
 #include <fcntl.h>
@@ -121,6 +122,8 @@ void loads_remove_job(struct live_job *live)
     loads_of(&live->daemon->server, live->job.uid)->job_units -= live->units;
 }
 
+#define CLOSING_PATIENCE_USEC 50000
+
 /* The number stays taken, so that the main thread can tell when the file has left it. */
 static void *replace_file(void *fd)
 {
@@ -132,6 +135,9 @@ void loads_close_file(struct user_load *load, int fd)
 {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the thread may outlive anything that it could point to
     load->has_closer = pthread_create(&load->closer, NULL, replace_file, (void *)(intptr_t)fd) == 0;
+
+    /* An ordinary file is closed at once, and must not cost the user their next call's lifeline. */
+    load->has_closer = load->has_closer && !thread_ends_within(load->closer, CLOSING_PATIENCE_USEC);
 
     /* Or a helper that we start would inherit it, and block as it closed its copy. */
     while (fcntl(fd, F_GETFD) == FD_CLOEXEC && loads_is_closing_file(load))

@@ -34,7 +34,7 @@ static const char *trouble_of(const struct daemon *daemon, const struct device *
 static uint64_t version_of(const struct daemon *daemon, const char *pool)
 {
     uint64_t so_far =
-        digest(1, (uint64_t[]){daemon->machine.generation, (uint64_t)getpid()}, 2 * sizeof(uint64_t));
+        digest((uint64_t)getpid() << 32, &daemon->machine.generation, sizeof daemon->machine.generation);
 
     MACHINE_FOREACH_DEVICE(device, &daemon->machine)
         if (is_in(daemon, device, pool))

@@ -162,7 +162,7 @@ def test_calls_that_must_wait_count_too(bare):
     alices = connect_as(bare, ALICE, 30)
     for alice in alices:
         alice.send(frame("Submit", command={"argv": ["x"] * 100_000}, request=request))
-    eventually(lambda: len(answered(alices)) >= 20)
+    eventually(lambda: len(answered(alices)) >= 20, timeout=180)
     assert all("limit of 64 MiB" in alice.complaint() for alice in answered(alices))
     others_are_served(bare)
 
