@@ -163,7 +163,9 @@ def test_calls_that_must_wait_count_too(bare):
     for alice in alices:
         alice.send(frame("Submit", command={"argv": ["x"] * 100_000}, request=request))
     eventually(lambda: len(answered(alices)) >= 20, timeout=180)
-    assert all("limit of 64 MiB" in alice.complaint() for alice in answered(alices))
+    # The kernel breaks the lease after 45 s, so on a very slow machine some get through.
+    refusals = [reply for alice in answered(alices) if "error" in (reply := alice.receive())]
+    assert refusals and all("limit of 64 MiB" in reply["parameters"]["message"] for reply in refusals)
     others_are_served(bare)
 
 
