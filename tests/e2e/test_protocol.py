@@ -3,11 +3,11 @@
 import contextlib
 import json
 import os
-import signal
 import socket
 
 import pytest
 import varlink
+from callers import paused
 from harness import REPO, eventually
 from varlink import scanner
 
@@ -95,17 +95,6 @@ def connect(machine):
             return connection
 
         yield open_connection
-
-
-@contextlib.contextmanager
-def paused(machine):
-    """What clients do meanwhile, the daemon meets all at once, as it would when it is busy."""
-    machine.daemon.send_signal(signal.SIGSTOP)
-    os.waitpid(machine.daemon.pid, os.WUNTRACED)
-    try:
-        yield
-    finally:
-        machine.daemon.send_signal(signal.SIGCONT)
 
 
 def job_ids(machine):
