@@ -79,7 +79,7 @@ static unsigned sum_squares(int device, int repeats_for_ever)
     MUST(cuModuleLoadData, &module, kernel_source);
     MUST(cuModuleGetFunction, &kernel, module, "squares");
     MUST(cuMemAlloc_v2, &results, sizeof squares);
-    do
+    do // NOLINT(bugprone-infinite-loop): until it is killed
         MUST(cuLaunchKernel, kernel, 1, 1, 1, COUNT, 1, 1, 0, NULL, parameters, NULL);
     while (repeats_for_ever);
     MUST(cuMemcpyDtoH_v2, squares, results, sizeof squares);
